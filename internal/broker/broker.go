@@ -1,0 +1,48 @@
+// Package broker carries job ids through RabbitMQ. Postgres holds the truth, so the broker may lose or repeat any
+// message: nothing here waits for a confirm, and nothing here blocks a caller.
+//
+// The packages amqp and stomp each speak one protocol; what is done with a connection is written here, once.
+package broker
+
+import (
+	"context"
+	"time"
+)
+
+// Heartbeat is the interval that both protocols ask for. A connection that is silent for three is given up.
+const Heartbeat = 5 * time.Second
+
+// Dialer opens a connection. The context bounds the opening only.
+type Dialer func(context.Context) (Conn, error)
+
+// Conn is one connection. It is used either to publish or to subscribe, because a broker under a memory alarm
+// stops reading all that a publishing connection sends, acks too. Any error is the end of it.
+type Conn interface {
+	// Declare makes sure that the queue exists.
+	Declare(Queue) error
+	// Publish declares the queue if this connection has not yet, and sends it a message.
+	Publish(Queue, Message) error
+	// Subscribe declares the queues and calls deliver, which must not block, for each message. stop hands back
+	// every message that was not acked; it may close the connection to do so.
+	Subscribe(queues []Queue, prefetch int, deliver func(Received)) (stop func(), err error)
+	// Done is closed when the connection has ended, and Err then says why.
+	Done() <-chan struct{}
+	Err() error
+	// Close says goodbye, so that what was published arrives, but waits at most a second for it. It may be called
+	// at any time, also more than once.
+	Close()
+}
+
+// Message is what Publish sends.
+type Message struct {
+	Body     []byte
+	Priority uint8         // up to MaxPriority, the most urgent
+	TTL      time.Duration // 0 for none
+}
+
+// Received is a message from a subscription.
+type Received struct {
+	Body     []byte
+	Priority uint8
+	Ack      func() error
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/warrenjobs/warren/internal/store"
+	"github.com/warrenjobs/warren/internal/wake"
+)
+
+// finisher stores outcomes. Those that arrive while one transaction is in flight share the next.
+type finisher struct {
+	*Worker
+	added     wake.Signal
+	database  trouble
+	contended *contended
+	busy      map[int64]store.Outcome // by token
+
+	mu      sync.Mutex
+	pending []store.Outcome
+}
+
+func newFinisher(w *Worker) *finisher {
+	return &finisher{
+		Worker: w, added: wake.New(), database: trouble{log: w.log, doing: "store outcomes"},
+		contended: newContended(), busy: map[int64]store.Outcome{},
+	}
+}
+
+func (f *finisher) add(outcomes ...store.Outcome) {
+	f.mu.Lock()
+	f.pending = append(f.pending, outcomes...)
+	f.mu.Unlock()
+	f.added.Send()
+}
+
+func (f *finisher) take() []store.Outcome {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, token := range f.contended.release(time.Now()) {
+		f.pending = append(f.pending, f.busy[token])
+		delete(f.busy, token)
+	}
+	n := 0
+	for bytes := 0; n < len(f.pending) && store.BatchHasRoom(n, bytes); n++ {
+		bytes += len(f.pending[n].Result) + len(f.pending[n].Error)
+	}
+	batch := f.pending[:n]
+	f.pending = append(make([]store.Outcome, 0, len(f.pending)), f.pending[n:]...)
+	return batch
+}
+
+func (f *finisher) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if batch := f.take(); len(batch) > 0 {
+			f.save(ctx, batch)
+		} else {
+			f.added.Wait(ctx, f.contended.wait(time.Now(), time.Hour))
+		}
+	}
+}
+
+// save keeps trying until the batch is dealt with or ctx is done.
+func (f *finisher) save(ctx context.Context, batch []store.Outcome) {
+	for {
+		err := f.database.try(ctx, func(ctx context.Context) error { return f.send(ctx, batch) })
+		switch {
+		case err == nil:
+			return
+		case store.BadValue(err) && len(batch) > 1: // one outcome must not hold up the others
+			f.save(ctx, batch[:len(batch)/2])
+			f.save(ctx, batch[len(batch)/2:])
+			return
+		case store.BadValue(err):
+			o := &batch[0]
+			o.Verdict, o.Result, o.Delay, o.Error = store.Permanent, nil, nil, storable(err.Error())
+		}
+		if !f.database.rest(ctx) {
+			return
+		}
+	}
+}
+
+func (f *finisher) send(ctx context.Context, batch []store.Outcome) error {
+	done, err := f.store.Finish(ctx, batch, f.cfg.RetryDelay)
+	if err != nil {
+		return err
+	}
+	if len(done.Refused) > 0 && f.database.failures == 0 { // after a failure, they may just be our own, sent twice
+		f.log.Warn().Ints64("job_ids", done.Refused).Msg("outcomes refused: these jobs were taken back from this worker")
+	}
+	slices.Sort(done.Busy)
+	stored := make([]int64, 0, len(batch))
+	for _, outcome := range batch {
+		if _, busy := slices.BinarySearch(done.Busy, outcome.Token); busy {
+			f.busy[outcome.Token] = outcome
+		} else {
+			stored = append(stored, outcome.Token)
+		}
+	}
+	f.contended.update(time.Now(), stored, done.Busy)
+	f.announce(done.Notices)
+	f.roster.remove(stored)
+	return nil
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/warrenjobs/warren/internal/store"
+)
+
+// ErrClosed reports an enqueue after the client was closed.
+var ErrClosed = errors.New("the client is closed")
+
+// mergedTimeout keeps a silent connection from holding up every later caller for ever.
+const mergedTimeout = 15 * time.Second
+
+// Producer stores jobs and announces them after the commit. Single enqueues that arrive while one transaction is
+// in flight share the next; with none in flight, one goes at once.
+type Producer struct {
+	store   *store.Store
+	broker  Broker
+	sending sync.WaitGroup
+
+	mu       sync.Mutex
+	waiting  []*ticket
+	inFlight bool
+	closed   bool
+}
+
+// ticket is one caller's part in a merged enqueue.
+type ticket struct {
+	request store.Request
+	done    chan struct{}
+	answer  store.Answer
+	err     error
+}
+
+// NewProducer returns a Producer that the caller closes.
+func NewProducer(s *store.Store, b Broker) *Producer { return &Producer{store: s, broker: b} }
+
+// Close refuses further single enqueues, and waits for those under way.
+func (p *Producer) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.sending.Wait()
+}
+
+// Enqueue stores all of the requests or none.
+func (p *Producer) Enqueue(ctx context.Context, requests []store.Request) ([]store.Answer, error) {
+	if len(requests) == 1 {
+		answer, err := p.merge(ctx, requests[0])
+		return []store.Answer{answer}, err
+	}
+	relay := !p.broker.Publisher.Up()
+	answers, err := p.store.EnqueueAll(ctx, requests, relay)
+	if err == nil && !relay && !slices.ContainsFunc(answers, func(a store.Answer) bool { return a.Refusal != "" }) {
+		p.announce(answers)
+	}
+	return answers, err
+}
+
+func (p *Producer) announce(answers []store.Answer) {
+	notices := make([]store.Notice, 0, len(answers))
+	for _, answer := range answers {
+		if answer.ID != 0 {
+			notices = append(notices, answer.Notice)
+		}
+	}
+	p.broker.publish(notices)
+}
+
+func (p *Producer) merge(ctx context.Context, request store.Request) (store.Answer, error) {
+	if err := ctx.Err(); err != nil {
+		return store.Answer{}, err
+	}
+	t := &ticket{request: request, done: make(chan struct{})}
+	if err := p.join(t); err != nil {
+		return store.Answer{}, err
+	}
+	select {
+	case <-t.done:
+		return t.answer, t.err
+	case <-ctx.Done():
+		if p.withdraw(t) {
+			return store.Answer{}, ctx.Err()
+		}
+		return store.Answer{}, fmt.Errorf("enqueue: %w: %w", store.ErrOutcomeUnknown, ctx.Err())
+	}
+}
+
+func (p *Producer) join(t *ticket) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return ErrClosed
+	}
+	p.waiting = append(p.waiting, t)
+	if !p.inFlight {
+		p.inFlight = true
+		p.sending.Go(func() {
+			for batch := p.take(); len(batch) > 0; batch = p.take() {
+				p.send(batch)
+			}
+		})
+	}
+	return nil
+}
+
+// withdraw reports whether the ticket was taken out before it was sent.
+func (p *Producer) withdraw(t *ticket) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.Index(p.waiting, t)
+	if i >= 0 {
+		p.waiting = slices.Delete(p.waiting, i, i+1)
+	}
+	return i >= 0
+}
+
+func (p *Producer) take() []*ticket {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := 0
+	for bytes := 0; n < len(p.waiting) && store.BatchHasRoom(n, bytes); n++ {
+		bytes += p.waiting[n].request.Size()
+	}
+	batch := p.waiting[:n]
+	p.waiting, p.inFlight = slices.Clone(p.waiting[n:]), n > 0
+	return batch
+}
+
+// send belongs to no one caller, so no caller's context can cancel it for the others.
+func (p *Producer) send(batch []*ticket) {
+	ctx, cancel := context.WithTimeout(context.Background(), mergedTimeout)
+	defer cancel()
+	requests := make([]store.Request, len(batch))
+	for i, t := range batch {
+		requests[i] = t.request
+	}
+	relay := !p.broker.Publisher.Up()
+	answers, err := p.store.EnqueueEach(ctx, requests, relay)
+	if store.BadValue(err) && len(batch) > 1 { // one request must not fail the others
+		p.send(batch[:len(batch)/2])
+		p.send(batch[len(batch)/2:])
+		return
+	}
+	if err == nil && !relay {
+		p.announce(answers)
+	}
+	for i, t := range batch {
+		if t.err = err; err == nil {
+			t.answer = answers[i]
+		}
+		close(t.done)
+	}
+}

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenjobs/warren/internal/store"
+)
+
+// argsMemoryBytes bounds the large args that a worker's handlers hold at once. Further jobs wait in their slots.
+const argsMemoryBytes = 128 << 20
+
+// Handler runs one kind of job.
+type Handler struct {
+	MaxRetries int
+	Timeout    time.Duration // 0 for none
+	Handle     func(context.Context, *Run) error
+}
+
+// Run is a claimed job on its way through a handler.
+type Run struct {
+	store.Run
+	Worker string
+
+	result        atomic.Pointer[[]byte]
+	completing    atomic.Bool
+	cancel        context.CancelCauseFunc
+	interruptedAt atomic.Pointer[time.Time]
+	returned      bool // under the roster's lock
+}
+
+// SetResult keeps JSON to store with the outcome.
+func (r *Run) SetResult(result []byte) { r.result.Store(&result) }
+
+func (r *Run) storedResult() []byte {
+	if result := r.result.Load(); result != nil {
+		return *result
+	}
+	return nil
+}
+
+// Complete ties the job's success to the commit of tx.
+func (r *Run) Complete(ctx context.Context, tx store.Tx) error {
+	r.completing.Store(true)
+	return store.Complete(ctx, tx, r.ID, r.Token, r.storedResult())
+}
+
+func (r *Run) interrupt(cause error) {
+	now := time.Now()
+	r.interruptedAt.CompareAndSwap(nil, &now)
+	r.cancel(cause)
+}
+
+// start gives each job a goroutine. The roster owns those: Worker.drain waits for them.
+func (w *Worker) start(ctx context.Context, worker string, claimed []store.Run) {
+	ctx = context.WithoutCancel(ctx)
+	runs, contexts := make([]*Run, len(claimed)), make([]context.Context, len(claimed))
+	for i, job := range claimed {
+		runs[i] = &Run{Run: job, Worker: worker}
+		contexts[i], runs[i].cancel = context.WithCancelCause(ctx)
+	}
+	w.roster.add(runs)
+	// The lease is checked after the add, so that either this or the lease's own alarm catches each run.
+	if lease := w.lease.state(); lease.worker != worker || !lease.safe(time.Now()) {
+		for _, run := range runs {
+			run.interrupt(ErrLeaseLost)
+		}
+	}
+	for i, run := range runs {
+		go w.execute(contexts[i], run)
+	}
+}
+
+// execute calls the handler and passes on its outcome, however it ends.
+func (w *Worker) execute(ctx context.Context, run *Run) {
+	var err error = &Ruling{Verdict: store.Unstarted}
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("panic: %v\n\n%s", panicked, debug.Stack())
+		}
+		outcome := judge(run, err, context.Cause(ctx))
+		run.cancel(nil)
+		run.Args = nil
+		w.logOutcome(run, outcome)
+		w.roster.returned(run)
+		w.finisher.add(outcome)
+	}()
+
+	if run.Args == nil {
+		if w.argsMemory.Acquire(ctx, int64(run.ArgsSize)) != nil {
+			return
+		}
+		defer w.argsMemory.Release(int64(run.ArgsSize))
+		w.fetchArgs(ctx, run)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	handler := w.cfg.Handlers[run.Kind]
+	if run.Timeout = cmp.Or(run.Timeout, handler.Timeout); run.Timeout > 0 {
+		timer := time.AfterFunc(run.Timeout, func() { run.interrupt(fmt.Errorf("%w after %s", ErrTimeout, run.Timeout)) })
+		defer timer.Stop()
+	}
+	err = errGoexit // stays if the handler never returns here
+	err = handler.Handle(ctx, run)
+}
+
+// fetchArgs keeps trying until it has them or ctx is done.
+func (w *Worker) fetchArgs(ctx context.Context, run *Run) {
+	if w.argsFetches.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer w.argsFetches.Release(1)
+	database := trouble{log: w.log, doing: "fetch a job's args"}
+	fetch := func(ctx context.Context) (err error) {
+		run.Args, err = w.store.Args(ctx, run.FirstJobID)
+		return err
+	}
+	for database.try(ctx, fetch) != nil && database.rest(ctx) {
+	}
+}
+
+func (w *Worker) logOutcome(run *Run, outcome store.Outcome) {
+	event := w.log.Debug()
+	failed := outcome.Verdict == store.Failed || outcome.Verdict == store.Permanent
+	if failed && outcome.Error != errUncommitted.Error() {
+		event = w.log.Warn().Str("error", outcome.Error)
+	}
+	event.Int64("job_id", run.ID).Str("kind", run.Kind).Int32("retries", run.Retries).
+		Str("outcome", string(outcome.Verdict)).Msg("job ended")
+}

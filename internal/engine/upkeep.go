@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/warrenjobs/warren/internal/wake"
+)
+
+const (
+	relayInterval   = 20 * time.Millisecond
+	inspectInterval = 5 * time.Second
+	warnInterval    = time.Minute
+)
+
+// rescue takes back the jobs of other workers whenever a heartbeat finds one overdue.
+func (w *Worker) rescue(ctx context.Context) {
+	database := trouble{log: w.log, doing: "rescue jobs"}
+	// A new worker cannot know whether Postgres was just away. If so, the others renew within this moment.
+	wake.Sleep(ctx, time.Second)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.lease.overdue:
+		}
+		_ = database.try(ctx, func(ctx context.Context) error { // the next heartbeat asks again
+			var steady time.Duration
+			if since := w.lease.state().backSince; !since.IsZero() {
+				steady = time.Since(since)
+			}
+			rescued, notices, err := w.store.Rescue(ctx, steady)
+			if len(rescued) > 0 {
+				w.log.Warn().Ints64("job_ids", rescued).Msg("took back the jobs of a lost worker")
+			}
+			w.announce(notices)
+			return err
+		})
+	}
+}
+
+// relay announces the jobs that were enqueued in callers' transactions, or without a broker. The leading worker
+// does it for all. If even that one has no broker, it just keeps the outbox empty: the sweeps find those jobs.
+func (w *Worker) relay(ctx context.Context) {
+	database := trouble{log: w.log, doing: "relay jobs from the outbox"}
+	idle := w.cfg.PollInterval
+	if w.feed != nil {
+		idle = 2 * relayInterval
+	}
+	emptied := time.Now()
+	for pause := idle; wake.Sleep(ctx, pause); {
+		began, up := time.Now(), w.broker.Publisher.Up()
+		if pause = idle; !w.lease.state().leads || !up && began.Sub(emptied) < w.cfg.PollInterval {
+			continue
+		}
+		relayed := 0
+		err := database.try(ctx, func(ctx context.Context) error {
+			notices, err := w.store.Relay(ctx)
+			if relayed = len(notices); up {
+				w.broker.publish(notices)
+			}
+			return err
+		})
+		switch {
+		case err != nil:
+			database.rest(ctx)
+		case relayed >= 1000:
+			pause = 0
+		default:
+			// Slow down if the outbox has become slow to read, as it does under an old snapshot.
+			emptied, pause = began, min(max(relayInterval, 5*time.Since(began)), time.Second)
+		}
+	}
+}
+
+// inspect looks, now and then, for jobs that would wait for ever.
+func (w *Worker) inspect(ctx context.Context) {
+	database := trouble{log: w.log, doing: "look for jobs that nothing will start"}
+	warned := map[[2]string]time.Time{}
+	bookmark := ""
+	for pause := time.Second; wake.Sleep(ctx, pause); pause = inspectInterval {
+		_ = database.try(ctx, func(ctx context.Context) (err error) { // there is always a next time
+			if w.lease.state().leads {
+				if bookmark, err = w.repair(ctx, bookmark); err != nil {
+					return err
+				}
+			}
+			return w.warnOfUnserved(ctx, warned)
+		})
+	}
+}
+
+func (w *Worker) repair(ctx context.Context, bookmark string) (next string, err error) {
+	notices, next, err := w.store.Repair(ctx, bookmark)
+	for _, n := range notices {
+		w.log.Error().Int64("job_id", n.ID).Msg("woke a job that was parked behind nothing; please report this")
+	}
+	w.announce(notices)
+	return next, err
+}
+
+func (w *Worker) warnOfUnserved(ctx context.Context, warned map[[2]string]time.Time) error {
+	for what, at := range warned {
+		if time.Since(at) > warnInterval {
+			delete(warned, what)
+		}
+	}
+	for _, queue := range w.cfg.Queues {
+		kinds, err := w.store.Unserved(ctx, queue)
+		if err != nil {
+			return err
+		}
+		for _, kind := range kinds {
+			if what := [2]string{kind, queue}; warned[what].IsZero() {
+				warned[what] = time.Now()
+				w.log.Warn().Str("kind", kind).Str("queue", queue).
+					Msg("jobs are waiting, but no live worker has a handler for their kind; start one that has")
+			}
+		}
+	}
+	return nil
+}

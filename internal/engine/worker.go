@@ -1,0 +1,200 @@
+// Package engine moves jobs: the Producer stores and announces them, and the Worker claims, runs and ends them.
+//
+// One job's way through a worker reads in this order: inbox.go (its id arrives), dispatch.go (it is claimed),
+// run.go (its handler runs), finish.go (its outcome is stored). lease.go and upkeep.go keep the worker alive and
+// look after the others.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/warrenjobs/warren/internal/broker"
+	"github.com/warrenjobs/warren/internal/store"
+	"github.com/warrenjobs/warren/internal/wake"
+)
+
+// Config is a worker's settings, with every default filled in.
+type Config struct {
+	Queues        []string
+	Handlers      map[string]Handler
+	Slots         int
+	RetryDelay    time.Duration
+	PollInterval  time.Duration
+	Lease         time.Duration
+	ShutdownGrace time.Duration
+	Log           zerolog.Logger
+}
+
+// Broker is a worker's or a producer's way to RabbitMQ. In polling mode only Mode is set.
+type Broker struct {
+	Mode      string
+	Dial      broker.Dialer
+	Namespace broker.Namespace
+	Publisher *broker.Publisher
+}
+
+// Worker runs jobs, once.
+type Worker struct {
+	cfg    Config
+	log    zerolog.Logger
+	broker Broker
+	store  *store.Store
+	feed   *broker.Feed
+
+	lookAgain wake.Signal // for the dispatcher
+	roster    *roster
+	lease     *lease
+	inbox     *inbox
+	finisher  *finisher
+
+	argsMemory  *semaphore.Weighted
+	argsFetches *semaphore.Weighted
+}
+
+// NewWorker returns a worker that does nothing until it is Run.
+func NewWorker(b Broker, cfg Config) *Worker {
+	w := &Worker{
+		cfg: cfg, log: cfg.Log, broker: b, lookAgain: wake.New(),
+		argsMemory: semaphore.NewWeighted(argsMemoryBytes), argsFetches: semaphore.NewWeighted(2),
+	}
+	if b.Dial != nil {
+		w.feed = broker.NewFeed(b.Dial, b.Namespace, cfg.Queues, w.lookAgain, cfg.Log)
+	}
+	w.roster = newRoster(cfg.Slots, w.lookAgain)
+	w.inbox = &inbox{}
+	w.lease = newLease(w)
+	w.finisher = newFinisher(w)
+	return w
+}
+
+// LeaseExpiry is the earliest time at which other workers may take this one's jobs back.
+func (w *Worker) LeaseExpiry() time.Time { return w.lease.state().expiry }
+
+// Run works until ctx is done, and then stops gracefully. It opens connections of its own like those of shared.
+func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
+	forJobs, closeForJobs, err := shared.Dedicated(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeForJobs()
+	forLease, closeForLease, err := shared.Dedicated(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeForLease()
+	w.store, w.lease.store = forJobs, forLease
+
+	// Whatever commits runs under alive, which outlasts ctx: a stop must not leave outcomes in doubt.
+	alive, die := context.WithCancel(context.WithoutCancel(ctx))
+	defer die()
+	if err := w.lease.renew(alive); err != nil {
+		return err
+	}
+	w.log.Info().Str("worker", w.lease.state().worker).Str("mode", w.broker.Mode).Strs("queues", w.cfg.Queues).
+		Int("slots", w.cfg.Slots).Msg("worker started")
+
+	var loops sync.WaitGroup
+	loops.Go(func() { w.lease.keep(alive) })
+	loops.Go(func() { w.finisher.run(alive) })
+	loops.Go(func() { w.rescue(alive) })
+	loops.Go(func() { w.inspect(ctx) })
+	loops.Go(func() { w.relay(alive) })
+	loops.Go(func() { w.interruptAfterGrace(ctx, alive) })
+	sure := w.dispatch(ctx, alive)
+	unstored := w.drain(alive)
+	die()
+	loops.Wait()
+	return w.retire(context.WithoutCancel(ctx), sure, unstored)
+}
+
+func (w *Worker) interruptAfterGrace(ctx, alive context.Context) {
+	<-ctx.Done()
+	if wake.Sleep(alive, w.cfg.ShutdownGrace) {
+		w.roster.close(ErrShutdown)
+	}
+}
+
+// drain waits for every handler, however long: leaving sooner would free the key of one that still runs. It then
+// waits a lease for their outcomes to be stored, and returns how many were not.
+func (w *Worker) drain(ctx context.Context) (unstored int) {
+	if running, _ := w.roster.counts(); running > 0 {
+		w.log.Info().Int("running", running).Stringer("grace", w.cfg.ShutdownGrace).Msg("stopping; waiting for jobs")
+	}
+	for running, _ := w.roster.counts(); running > 0; running, _ = w.roster.counts() {
+		<-w.lookAgain
+	}
+	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
+	defer cancel()
+	for {
+		if _, unstored = w.roster.counts(); unstored == 0 || !w.lookAgain.Wait(ctx, w.cfg.Lease) {
+			return unstored
+		}
+	}
+}
+
+// retire removes the worker's row, unless a job may still be marked as its own: that is left to a rescue.
+func (w *Worker) retire(ctx context.Context, sure bool, unstored int) error {
+	if unstored > 0 {
+		return fmt.Errorf("stopped without storing the outcomes of %d jobs; another worker will take them back", unstored)
+	}
+	if sure {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if err := w.store.Retire(ctx, w.lease.state().worker); err != nil {
+			w.log.Warn().Err(err).Msg("the worker stays listed until its lease ends")
+		}
+	}
+	w.log.Info().Msg("worker stopped")
+	return nil
+}
+
+func (w *Worker) registration(id string) store.Registration {
+	r := store.Registration{
+		ID: id, Queues: w.cfg.Queues, Kinds: slices.Sorted(maps.Keys(w.cfg.Handlers)),
+		Slots: w.cfg.Slots, RetryDelay: w.cfg.RetryDelay, Lease: w.cfg.Lease,
+	}
+	for _, kind := range r.Kinds {
+		r.MaxRetries = append(r.MaxRetries, w.cfg.Handlers[kind].MaxRetries)
+	}
+	return r
+}
+
+// announce routes the jobs that this worker's own commits made ready. Those that it can run now skip the broker.
+func (w *Worker) announce(notices []store.Notice) {
+	var own, others []store.Notice
+	for _, n := range notices {
+		if _, serves := w.cfg.Handlers[n.Kind]; serves && n.Wait <= 0 && slices.Contains(w.cfg.Queues, n.Queue) {
+			own = append(own, n)
+		} else {
+			others = append(others, n)
+		}
+	}
+	if len(own) > 0 {
+		if !w.inbox.post(own) {
+			others = notices
+		}
+		w.lookAgain.Send()
+	}
+	w.broker.publish(others)
+}
+
+func (b Broker) publish(notices []store.Notice) {
+	if len(notices) == 0 {
+		return
+	}
+	b.Publisher.Announce(func(yield func(broker.Announcement) bool) {
+		for _, n := range notices {
+			if !yield(broker.Announcement{ID: n.ID, Queue: n.Queue, Priority: n.Priority, Wait: n.Wait}) {
+				return
+			}
+		}
+	})
+}

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Run is a job that a worker has claimed.
+type Run struct {
+	ID            int64
+	Token         int64 // fences the run, and the record lock if the job has a key
+	FirstJobID    int64
+	PreviousJobID int64
+	EnqueuedAt    time.Time
+	NotBefore     time.Time
+	StartedAt     time.Time
+	Timeout       time.Duration
+	MaxRetries    int32
+	Retries       int32
+	ArgsSize      int32
+	Priority      int16
+	Latest        bool
+	Kind          string
+	Queue         string
+	Key           string
+	Args          []byte // nil if they are large: see Store.Args
+	Metadata      []byte
+}
+
+func (r *Run) fields() []any {
+	return []any{
+		&r.ID, &r.Token, &r.FirstJobID, &r.PreviousJobID, &r.EnqueuedAt, &r.NotBefore, &r.StartedAt, &r.Timeout,
+		&r.MaxRetries, &r.Retries, &r.ArgsSize, &r.Priority, &r.Latest, &r.Kind, &r.Queue, &r.Key, &r.Args, &r.Metadata,
+	}
+}
+
+// Claimant is a worker that asks for jobs.
+type Claimant struct {
+	Worker string
+	Epoch  int64
+	Slots  int // how many jobs it can start
+	Look   int // how many waiting jobs to consider, at least 1 and at least Slots
+}
+
+// Claimed is what a claim or a sweep did. All of it is committed.
+type Claimed struct {
+	Runs     []Run
+	Examined int      // how many of the ids were dealt with, from the first
+	Parked   int      // how many jobs were parked behind their keys
+	Busy     []int64  // jobs to offer again in a moment
+	Unknown  []int64  // ids that name no job
+	Notices  []Notice // jobs to announce
+}
+
+// Claim starts the jobs among ids that can start. After any error the worker must Adopt before it claims again.
+func (s *Store) Claim(ctx context.Context, c Claimant, ids []int64) (got Claimed, err error) {
+	err = s.queryRow(ctx, "call warren.claim($1, $2, $3, $4, $5, null, null, null, null, null, null)",
+		c.Worker, c.Epoch, c.Slots, c.Look, ids,
+	).Scan(recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, &got.Unknown, recordsInto(&got.Notices))
+	return got, wrap("claim jobs", err)
+}
+
+// Sweep is Claim for the most urgent due jobs after a bookmark. The empty bookmark is the start.
+func (s *Store) Sweep(ctx context.Context, c Claimant, bookmark string) (got Claimed, next string, err error) {
+	err = s.queryRow(ctx, "call warren.sweep($1, $2, $3, $4, $5, null, null, null, null, null)",
+		c.Worker, c.Epoch, c.Slots, c.Look, nullIfEmpty(bookmark),
+	).Scan(&next, recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, recordsInto(&got.Notices))
+	return got, next, wrap("sweep for jobs", err)
+}
+
+// Adopt gives the worker a new epoch, and the runs that it has claimed without hearing of it.
+// It returns ErrWorkerLost if the worker's jobs are being taken back.
+func (s *Store) Adopt(ctx context.Context, worker string, knownTokens []int64) (int64, []Run, error) {
+	var epoch *int64
+	var runs []Run
+	err := s.queryRow(ctx, "call warren.adopt($1, coalesce($2::bigint[], '{}'), null, null)", worker, knownTokens).
+		Scan(&epoch, recordsInto(&runs))
+	if err != nil {
+		return 0, nil, wrap("adopt running jobs", err)
+	}
+	if epoch == nil {
+		return 0, nil, ErrWorkerLost
+	}
+	return *epoch, runs, nil
+}
+
+// Args fetches the args that a claim left out.
+func (s *Store) Args(ctx context.Context, firstJobID int64) (args []byte, err error) {
+	err = s.queryRow(ctx, "select warren.args_of($1)", firstJobID).Scan(&args)
+	return args, wrap("fetch args", err)
+}

@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Verdict is how a run ended.
+type Verdict string
+
+// The verdicts of warren.outcome that a worker can give.
+const (
+	Succeeded Verdict = "succeeded"
+	Failed    Verdict = "failed"    // retried if a retry is left
+	Permanent Verdict = "permanent" // not retried
+	Postponed Verdict = "postponed" // runs again without spending a retry, unless max_retries is 0
+	Unstarted Verdict = "unstarted" // the handler was never called
+)
+
+// Outcome is the end of a run.
+type Outcome struct {
+	ID      int64
+	Token   int64
+	Key     string
+	Verdict Verdict
+	Result  []byte
+	Error   string
+	Delay   *time.Duration // until the next run; nil for the usual backoff
+}
+
+// Finished is what became of a batch of outcomes. Those that it does not name are stored.
+type Finished struct {
+	Refused []int64 // ids of jobs that were no longer running under the outcome's token
+	Busy    []int64 // tokens of outcomes to send again, because their keys were in use
+	Notices []Notice
+}
+
+// Finish stores outcomes. Sending one twice does no harm.
+func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.Duration) (done Finished, err error) {
+	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, null, null, null)",
+		column(outcomes, func(o *Outcome) int64 { return o.ID }),
+		column(outcomes, func(o *Outcome) int64 { return o.Token }),
+		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Key) }),
+		column(outcomes, func(o *Outcome) string { return string(o.Verdict) }),
+		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Result) }),
+		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Error) }),
+		column(outcomes, func(o *Outcome) pgtype.Interval {
+			if o.Delay == nil {
+				return pgtype.Interval{}
+			}
+			return interval(*o.Delay, true)
+		}),
+		retryDelay,
+	).Scan(&done.Refused, &done.Busy, recordsInto(&done.Notices))
+	return done, wrap("store outcomes", err)
+}
+
+// Complete makes the commit of a handler's transaction the success of its job. That commit fails if the run was
+// taken back.
+func Complete(ctx context.Context, tx Tx, id, token int64, result []byte) error {
+	return wrap("complete the job", execute(ctx, tx, "insert into warren.completion values ($1, $2, $3::text::json)",
+		param{pgtype.Int8OID, id}, param{pgtype.Int8OID, token}, param{pgtype.TextOID, nullIfEmpty(result)}))
+}

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// maxPageBytes ends a page of jobs early, so that large args and results do not pile up in memory.
+const maxPageBytes = 16 << 20
+
+// Job is a row of warren.jobs, with zero values for nulls, and the last link of its chain.
+type Job struct {
+	ID            int64
+	Kind          string
+	Queue         string
+	Key           string
+	State         string
+	Args          []byte
+	Latest        bool
+	Priority      int
+	NotBefore     time.Time
+	MaxRetries    *int
+	Timeout       time.Duration
+	Metadata      []byte
+	Retries       int
+	FirstJobID    int64
+	PreviousJobID int64
+	NextJobID     int64
+	SupersededBy  int64
+	BlockedBy     int64
+	Worker        string
+	EnqueuedAt    time.Time
+	StartedAt     pgtype.Timestamptz
+	EndedAt       pgtype.Timestamptz
+	Result        []byte
+	Error         string
+	CurrentID     int64
+	CurrentState  string
+}
+
+const selectJobs = `
+	select id, kind, queue, coalesce(key, ''), state, args, latest, priority, not_before, max_retries,
+	       coalesce(timeout, '0'), metadata, retries, first_job_id, coalesce(previous_job_id, 0),
+	       coalesce(next_job_id, 0), coalesce(superseded_by, 0), coalesce(blocked_by, 0), coalesce(worker, ''),
+	       enqueued_at, started_at, ended_at, result, coalesce(error, ''),
+	       coalesce(warren.last_link(next_job_id, false), id),
+	       coalesce((select state from warren.jobs where id = warren.last_link(j.next_job_id, false)), state)
+	from warren.jobs j `
+
+// Job reads one attempt.
+func (s *Store) Job(ctx context.Context, id int64) (Job, error) {
+	job, err := pgx.CollectOneRow(s.query(ctx, selectJobs+"where id = $1", id), pgx.RowToStructByPos[Job])
+	return job, jobError(id, err)
+}
+
+// Follow finds the attempt that does a job's work now, through retries and superseders.
+func (s *Store) Follow(ctx context.Context, id int64) (last int64, ended bool, err error) {
+	err = s.queryRow(ctx, "select id, ended_at is not null from warren.jobs where id = (select warren.last_link($1, true))",
+		id).Scan(&last, &ended)
+	return last, ended, jobError(id, err)
+}
+
+func jobError(id int64, err error) error {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return fmt.Errorf("%w: %d", ErrNotFound, id)
+	}
+	return wrap("read a job", err)
+}
+
+// Filter selects jobs. Empty fields select all.
+type Filter struct {
+	State    string
+	Kind     string
+	Queue    string
+	Key      string
+	Attempts bool // also links that were retried
+}
+
+// Jobs reads up to limit jobs with ids below before, the newest first. more says that there may be others.
+func (s *Store) Jobs(ctx context.Context, f Filter, before int64, limit int) (page []Job, more bool, err error) {
+	// Each statement is planned with its values, so unused conditions and the other half of the view drop out.
+	rows := s.query(ctx, selectJobs+`
+		where id < $1
+		  and ($2 = '' or state = $2 and (ended_at is null) = ($2 in ('scheduled', 'queued', 'blocked', 'running')))
+		  and ($3 = '' or kind = $3) and ($4 = '' or queue = $4) and ($5 = '' or key = $5)
+		  and ($6 or next_job_id is null)
+		order by id desc limit $7`, before, f.State, f.Kind, f.Queue, f.Key, f.Attempts, limit)
+	defer rows.Close()
+	bytes := 0
+	for bytes < maxPageBytes && rows.Next() {
+		job, err := pgx.RowToStructByPos[Job](rows)
+		if err != nil {
+			return nil, false, wrap("list jobs", err)
+		}
+		page = append(page, job)
+		bytes += len(job.Args) + len(job.Result)
+	}
+	return page, len(page) == limit || bytes >= maxPageBytes, wrap("list jobs", rows.Err())
+}

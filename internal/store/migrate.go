@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/warrenjobs/warren/migrations"
+)
+
+// ErrSchemaOutdated reports that the database lacks migrations that this version needs.
+var ErrSchemaOutdated = errors.New("the schema warren is missing or out of date")
+
+const undefinedTable = "42P01"
+
+// Migrate brings the schema up to date. Any number of processes may run it at once.
+func (s *Store) Migrate(ctx context.Context) error {
+	own, closeOwn, err := s.Dedicated(ctx) // it takes two connections at once
+	if err != nil {
+		return err
+	}
+	defer closeOwn()
+	// A transaction holds the lock, so that it works through PgBouncer and ends the moment its holder dies.
+	return wrap("migrate", pgx.BeginFunc(ctx, own.pool, func(tx pgx.Tx) error {
+		if err := execute(ctx, PgxTx(tx), "select from pg_advisory_xact_lock(hashtextextended('warren.migrate', 0))"); err != nil {
+			return err
+		}
+		return own.applyMigrations(ctx)
+	}))
+}
+
+func (s *Store) applyMigrations(ctx context.Context) error {
+	// CREATE SCHEMA IF NOT EXISTS needs the right to create one even where an admin has made it already.
+	err := s.exec(ctx, "do $$ begin if to_regnamespace('warren') is null then create schema warren; end if; end $$")
+	if err != nil {
+		return err
+	}
+	db := stdlib.OpenDBFromPool(s.pool)
+	defer db.Close()
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
+		goose.WithTableName("warren.migration"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// CheckSchema returns ErrSchemaOutdated unless every migration is applied. A newer schema is fine.
+func (s *Store) CheckSchema(ctx context.Context) error {
+	files, err := fs.Glob(migrations.Files, "*.sql")
+	if err != nil {
+		return err
+	}
+	var version int
+	err = s.queryRow(ctx, "select coalesce(max(version_id), 0) from warren.migration").Scan(&version)
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == undefinedTable {
+		err = nil
+	}
+	if err == nil && version < len(files) {
+		return fmt.Errorf("%w (it has version %d of %d): run `warren-worker migrate`, or set WARREN_AUTO_MIGRATE=true",
+			ErrSchemaOutdated, version, len(files))
+	}
+	return wrap("check the schema", err)
+}

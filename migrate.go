@@ -1,0 +1,56 @@
+package warren
+
+import (
+	"context"
+	"time"
+
+	"github.com/warrenjobs/warren/internal/broker"
+	"github.com/warrenjobs/warren/internal/broker/amqp"
+	"github.com/warrenjobs/warren/internal/store"
+)
+
+// Migrate creates the schema warren or brings it up to date. Any number of processes may run it at once.
+//
+// With an AMQP URL it also declares the exchange and binds the given queues to it ("default" if none is given),
+// which STOMP workers cannot do for themselves. If the broker is away, it only logs that: no job depends on it.
+func Migrate(ctx context.Context, cfg Config, queues ...string) error {
+	cfg, err := cfg.resolved()
+	if err != nil {
+		return err
+	}
+	served := WorkerConfig{Queues: queues}.withDefaults()
+	if err := served.check(); err != nil {
+		return err
+	}
+	pool, err := openPool(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	if err := store.New(pool).Migrate(ctx); err != nil {
+		return err
+	}
+	if cfg.AMQPURL != "" {
+		if err := declare(ctx, cfg, served.Queues); err != nil {
+			cfg.Logger.Warn().Err(err).Msg("the schema is up to date, but the broker's exchange was not declared")
+		}
+	}
+	return nil
+}
+
+func declare(ctx context.Context, cfg Config, queues []string) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	conn, err := amqp.Dialer(cfg.AMQPURL)(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
+	for _, queue := range queues {
+		if err := conn.Declare(broker.Namespace(cfg.Namespace).WorkQueue(queue)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

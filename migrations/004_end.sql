@@ -1,0 +1,148 @@
+-- End: the one way out of live_job, for every outcome.
+-- +goose Up
+-- +goose StatementBegin
+
+-- verdict      the job
+-- succeeded    ends so
+-- superseded   ends so
+-- failed       ends so, and is retried if it has a retry left
+-- permanent    fails for good
+-- postponed    runs again without spending a retry; with max_retries 0 it fails, because it has started
+-- unstarted    waits again; its handler was never called
+create type warren.outcome as (
+    id bigint, token bigint, key text, verdict text, result json, error text,
+    delay interval, -- until the next run; null for the usual backoff
+    superseded_by bigint
+);
+
+create function warren.backoff(retries integer, retry_delay interval) returns interval
+language sql immutable as $$ select least(retries * retry_delay, '100 years') $$;
+
+-- Stores outcomes whose keys are locked. Those whose token is no longer the job's are left out of stored.
+-- A job that runs again goes to place -1: it was the head of its line when it started, and stays so.
+create function warren.end_jobs(
+    outcomes warren.outcome[], retry_delay interval, out stored bigint[], out notices warren.notice[]
+) language plpgsql as $$
+declare
+    moment constant timestamptz := clock_timestamp();
+begin
+    with put_back as (
+        update warren.live_job j
+        set token = 0, worker = null, started_at = null, not_before = moment + coalesce(o.delay, '0'),
+            place = case when j.key is not null then -1 end
+        from unnest(outcomes) o
+        where j.id between o.id and o.id and j.token = o.token and not j.completed
+          and (o.verdict = 'unstarted' or o.verdict = 'postponed' and j.max_retries > 0)
+          and o.verdict in ('unstarted', 'postponed')
+        returning j.*
+    )
+    select array_agg(id), array_agg((id, kind, queue, priority, not_before - moment)::warren.notice)
+    into stored, notices
+    from put_back;
+
+    with ended as (
+        delete from warren.live_job j
+        using unnest(outcomes) o
+        where j.id between o.id and o.id and j.token = o.token
+        returning j.*, o.superseded_by, o.delay, coalesce(o.result, j.result) as final_result,
+            case when j.completed then 'succeeded'
+                 when o.verdict in ('succeeded', 'superseded') then o.verdict
+                 else 'failed' end as state,
+            case when not j.completed then o.error end as error,
+            case when not j.completed and o.verdict = 'failed' and j.retries < j.max_retries
+                 then nextval('warren.job_id') end as next_job_id
+    ), recorded as (
+        insert into warren.ended_job (id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
+                                      not_before, started_at, ended_at, timeout, max_retries, retries, priority,
+                                      latest, state, kind, queue, key, worker, args, metadata, result, error)
+        select id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
+               not_before, started_at, moment, timeout, max_retries, retries, priority,
+               latest, state, kind, queue, key, worker, args, metadata, final_result, error
+        from ended
+    ), retried as (
+        insert into warren.live_job (id, place, first_job_id, previous_job_id, enqueued_at, not_before, timeout,
+                                     max_retries, retries, args_size, priority, latest, kind, queue, key, args,
+                                     metadata)
+        select next_job_id, case when key is not null then -1 end, coalesce(first_job_id, id), id, moment,
+               moment + coalesce(delay, warren.backoff(retries, retry_delay)), timeout,
+               max_retries, retries + 1, args_size, priority, latest, kind, queue, key, args, metadata
+        from ended where next_job_id is not null
+        returning (id, kind, queue, priority, not_before - moment)::warren.notice as notice
+    )
+    select stored || array(select id from ended), notices || array(select notice from retried)
+    into stored, notices;
+end $$;
+
+-- Ends runs and frees their keys. Runs whose keys are busy are left alone, for the caller to send again.
+create function warren.end_runs(
+    outcomes warren.outcome[], retry_delay interval,
+    out refused bigint[], out busy bigint[], out notices warren.notice[]
+) language plpgsql as $$
+declare
+    keys text[] := array(select distinct key from unnest(outcomes) where key is not null);
+    busy_keys text[];
+    tokens bigint[];
+    ended record;
+begin
+    if keys <> '{}' then
+        busy_keys := warren.lock_keys(keys);
+        if busy_keys <> '{}' then
+            busy := array(select token from unnest(outcomes) where key = any (busy_keys));
+            outcomes := array(select o from unnest(outcomes) o where key is null or key <> all (busy_keys));
+        end if;
+    end if;
+
+    ended := warren.end_jobs(outcomes, retry_delay);
+    notices := ended.notices;
+    if cardinality(ended.stored) < cardinality(outcomes) then
+        refused := array(select id from unnest(outcomes) except all select unnest(ended.stored));
+    end if;
+
+    if keys <> '{}' then
+        select array_agg(key), array_agg(token) into keys, tokens from unnest(outcomes) where key is not null;
+        perform warren.join_lines(keys, clock_timestamp());
+        notices := notices || warren.release_keys(keys, tokens);
+    end if;
+end $$;
+
+-- A worker's outcomes. refused has the ids of runs that were taken back; busy has tokens.
+create procedure warren.finish(
+    ids bigint[], tokens bigint[], keys text[], verdicts text[], results json[], errors text[], delays interval[],
+    retry_delay interval, out refused bigint[], out busy bigint[], out notices warren.notice[]
+) language plpgsql as $$
+begin
+    call warren.begin_work();
+    select e.* into refused, busy, notices
+    from warren.end_runs(array(
+        select (id, token, key, verdict, result, error, delay, null)::warren.outcome
+        from unnest(ids, tokens, keys, verdicts, results, errors, delays)
+            as u (id, token, key, verdict, result, error, delay)
+    ), retry_delay) e;
+    commit;
+end $$;
+
+-- A handler completes its job inside its own transaction by inserting here. The trigger runs at the commit, so
+-- the job's row is never locked across a round trip, and a run that was taken back cannot commit.
+-- The job keeps its key until the handler returns; whatever ends it then finds it completed.
+create table warren.completion (
+    job_id bigint not null,
+    token  bigint not null,
+    result json
+) with (vacuum_truncate = off);
+
+create function warren.complete() returns trigger language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    update warren.live_job set completed = true, result = new.result
+    where id = new.job_id and token = new.token and not completed;
+    if not found then
+        raise object_not_in_prerequisite_state using
+            message = format('job %s was taken back from this run or is completed already', new.job_id);
+    end if;
+    delete from warren.completion where ctid = new.ctid;
+    return null;
+end $$;
+
+create constraint trigger complete after insert on warren.completion
+    deferrable initially deferred for each row execute function warren.complete();
+
+-- +goose StatementEnd

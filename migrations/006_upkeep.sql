@@ -1,0 +1,94 @@
+-- Upkeep: leases, the rescue of lost workers' jobs, and the repair of lines.
+-- +goose Up
+-- +goose StatementBegin
+
+-- Renews a lease, unless the worker is lost.
+-- leads is true for one live worker, with a broker if any has one. overdue says that there is a worker to rescue.
+create procedure warren.heartbeat(
+    worker_id text, current_mode text, running_now integer, stuck_ids bigint[],
+    out renewed boolean, out leads boolean, out overdue boolean
+) language plpgsql as $$
+declare
+    moment constant timestamptz := clock_timestamp();
+begin
+    call warren.begin_work();
+    update warren.worker set seen_at = moment, mode = current_mode, running = running_now, stuck = stuck_ids
+    where id = worker_id and not lost;
+    renewed := found;
+    leads := worker_id is not distinct from (
+        select id from warren.worker where not lost and seen_at > moment - interval '2.5 s'
+        order by mode = 'polling', started_at, id limit 1);
+    overdue := exists (select from warren.worker where lost or seen_at + lease < moment);
+    commit;
+end $$;
+
+-- Takes back the jobs of workers whose lease ran out. It skips whatever is locked, and is called again until
+-- the worker's row is gone.
+--
+-- A worker cannot renew while Postgres is away, so none is declared lost until the server has been up, and the
+-- caller in steady touch with it, for that worker's whole lease. steady is null if the caller never lost touch.
+create procedure warren.rescue(steady interval, out rescued bigint[], out notices warren.notice[])
+language plpgsql as $$
+declare
+    w warren.worker;
+    running bigint[];
+    outcomes warren.outcome[];
+    ended record;
+begin
+    call warren.begin_work();
+    for w in
+        select * from warren.worker
+        where lost or greatest(seen_at, pg_postmaster_start_time(), now() - steady) + lease < now()
+        for update skip locked
+    loop
+        update warren.worker set lost = true, epoch = epoch + 1 where id = w.id and not lost;
+        running := array(select id from warren.live_job where worker = w.id);
+        -- One of these jobs may have killed the worker. Their retries are spread out, the more widely the more
+        -- often they have failed, so that it does not take the same neighbours down again.
+        outcomes := array(
+            select (id, token, key, 'failed', null, format('worker %s was lost while it ran the job', w.id),
+                    warren.backoff(retries, w.retry_delay) + random() * greatest('1 s', least(retries, 10) * w.lease),
+                    null)::warren.outcome
+            from warren.live_job where id = any (running) and worker = w.id for update skip locked);
+        ended := warren.end_runs(outcomes, w.retry_delay);
+        notices := notices || ended.notices;
+        rescued := rescued || array(select id from unnest(outcomes) where token <> all (coalesce(ended.busy, '{}')));
+        if cardinality(outcomes) = cardinality(running) and ended.busy is null then
+            delete from warren.worker where id = w.id;
+        end if;
+    end loop;
+    commit;
+end $$;
+
+-- A safety net that should never catch anything: wakes jobs that are parked behind nothing. It looks at up to
+-- 1000 lines after the key in bookmark, and moves that on; '' starts over.
+create procedure warren.repair(inout bookmark text, out notices warren.notice[]) language plpgsql as $$
+declare
+    keys text[];
+    busy_keys text[];
+begin
+    call warren.begin_work();
+    with recursive line (key, n) as (
+        select bookmark collate "C", 0
+        union all
+        select (select key from warren.live_job where key > line.key and place is not null order by key limit 1), n + 1
+        from line where key is not null and n < 1000
+    )
+    select coalesce(max(key) filter (where n = 1000), ''),
+           array_agg(key) filter (where n > 0
+               and not exists (select from warren.record_lock l where l.key = line.key offset 0)
+               and exists (select from warren.next_in_line(line.key) where parked)
+               -- An offer for any job of a line moves the line on, so none may be due to come.
+               and not exists (select from warren.live_job j
+                               where j.key = line.key and j.place is not null and j.parked is false
+                                 and j.not_before <= now() and warren.is_served(j.kind, j.queue) offset 0))
+    into bookmark, keys
+    from line;
+    if keys is not null then
+        busy_keys := warren.lock_keys(keys);
+        notices := warren.release_keys(array(select unnest(keys) except select unnest(busy_keys)));
+    end if;
+    commit;
+end $$;
+
+-- +goose StatementEnd

@@ -1,0 +1,60 @@
+-- The jobs as users see them.
+-- +goose Up
+-- +goose StatementBegin
+
+-- The job that a waiting, due job stands behind: the holder of its key, else the head of its line.
+create function warren.blocker(job bigint) returns bigint
+language plpgsql stable set enable_seqscan = off set jit = off as $$
+declare
+    j warren.live_job;
+begin
+    select * into j from warren.live_job where id = job;
+    return coalesce((select job_id from warren.record_lock where key = j.key), (
+        select head.id
+        from (select * from warren.live_job where key = j.key and place is not null
+              order by place, not_before, id limit 1) head
+        where head.id <> j.id
+          and (j.place is not null or head.place < 0 or head.not_before <= j.not_before)
+          and (j.parked or not (head.latest and j.latest and head.kind = j.kind)) -- else it is about to supersede it
+    ));
+end $$;
+
+-- Public. Every attempt, live and ended.
+create view warren.jobs as
+select id, kind, queue, key,
+       case when token <> 0 then 'running'
+            when not_before > statement_timestamp() then 'scheduled'
+            when key is not null and warren.blocker(id) is not null then 'blocked'
+            else 'queued' end as state,
+       coalesce(args, warren.args_of(coalesce(first_job_id, id))) as args,
+       latest, priority, not_before, max_retries, timeout, metadata, retries,
+       coalesce(first_job_id, id) as first_job_id, previous_job_id, null::bigint as next_job_id,
+       null::bigint as superseded_by,
+       case when token = 0 and key is not null and not_before <= statement_timestamp()
+            then warren.blocker(id) end as blocked_by,
+       worker, enqueued_at, started_at, null::timestamptz as ended_at, result, null::text as error
+from warren.live_job
+union all
+select id, kind, queue, key, state,
+       coalesce(args, warren.args_of(coalesce(first_job_id, id))),
+       latest, priority, not_before, max_retries, timeout, metadata, retries,
+       coalesce(first_job_id, id), previous_job_id, next_job_id, superseded_by, null,
+       worker, enqueued_at, started_at, ended_at, result, error
+from warren.ended_job;
+
+-- The last link of a job's chain or, with superseders, of the chain that does its work now.
+create function warren.last_link(job bigint, superseders boolean) returns bigint
+language plpgsql stable strict set enable_seqscan = off set jit = off as $$
+declare
+    next bigint;
+begin
+    loop
+        select coalesce(next_job_id, case when superseders then superseded_by end) into next
+        from warren.ended_job where id = job;
+        exit when next is null;
+        job := next;
+    end loop;
+    return job;
+end $$;
+
+-- +goose StatementEnd

@@ -1,0 +1,66 @@
+package warren
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/warrenjobs/warren/internal/engine"
+	"github.com/warrenjobs/warren/internal/store"
+)
+
+// Run is one attempt at a job, as its handler sees it.
+type Run[T any] struct {
+	// Job is the stored job as it was claimed, with the retry limit and the timeout that apply.
+	Job Job
+	// Args is the job's args, decoded.
+	Args T
+	// LockToken is the fencing token of the job's key, or 0 without one. Each holder of a key has a higher token
+	// than the last, so a system outside Postgres can refuse a late write by it.
+	LockToken int64
+
+	run *engine.Run
+}
+
+// SetResult keeps a value, encoded with encoding/json, to store with the attempt however it ends.
+func (r *Run[T]) SetResult(result any) error {
+	encoded, err := encode(result)
+	if err != nil {
+		return fmt.Errorf("result: %w", err)
+	}
+	if err := checkJSON("result", encoded); err != nil {
+		return err
+	}
+	r.run.SetResult(encoded)
+	return nil
+}
+
+// CompleteTx makes the job succeed exactly when tx commits, so that the handler's writes happen exactly once.
+// Call it after [Run.SetResult], and commit before the handler returns.
+//
+// The commit fails if the job was taken back from this run. Once it has committed, the job has succeeded, even if
+// the handler then fails or its worker dies. If it does not commit, the attempt fails.
+func (r *Run[T]) CompleteTx(ctx context.Context, tx pgx.Tx) error {
+	return r.run.Complete(ctx, store.PgxTx(tx))
+}
+
+// CompleteSQLTx is [Run.CompleteTx] for a database/sql transaction.
+func (r *Run[T]) CompleteSQLTx(ctx context.Context, tx *sql.Tx) error {
+	return r.run.Complete(ctx, store.SQLTx(tx))
+}
+
+func newRun(r *engine.Run) *Run[json.RawMessage] {
+	run := &Run[json.RawMessage]{Args: r.Args, run: r, Job: Job{
+		ID: r.ID, Kind: r.Kind, Queue: r.Queue, Key: r.Key, State: StateRunning, Args: r.Args, Latest: r.Latest,
+		Priority: int(r.Priority), NotBefore: r.NotBefore, MaxRetries: new(int(r.MaxRetries)), Timeout: r.Timeout,
+		Metadata: r.Metadata, Retries: int(r.Retries), FirstJobID: r.FirstJobID, PreviousJobID: r.PreviousJobID,
+		Current: Link{ID: r.ID, State: StateRunning}, Worker: r.Worker, EnqueuedAt: r.EnqueuedAt, StartedAt: r.StartedAt,
+	}}
+	if r.Key != "" {
+		run.LockToken = r.Token
+	}
+	return run
+}

@@ -1,0 +1,117 @@
+package warren
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenjobs/warren/internal/engine"
+)
+
+// HandlerFunc is a handler as middleware sees it, before the args are decoded.
+type HandlerFunc func(ctx context.Context, run *Run[json.RawMessage]) error
+
+// Middleware wraps every handler of a worker.
+type Middleware func(next HandlerFunc) HandlerFunc
+
+// Worker runs the jobs of the kinds that it has handlers for. Give it those with [Kind.Handle], then call Run.
+type Worker struct {
+	client     *Client
+	cfg        WorkerConfig
+	kinds      map[string]handledKind
+	middleware []Middleware
+	mistakes   error
+	engine     atomic.Pointer[engine.Worker]
+}
+
+type handledKind struct {
+	kindSettings
+	handler HandlerFunc
+}
+
+// NewWorker returns a worker without handlers.
+func (c *Client) NewWorker(cfg WorkerConfig) (*Worker, error) {
+	cfg = cfg.withDefaults()
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	return &Worker{client: c, cfg: cfg, kinds: map[string]handledKind{}}, nil
+}
+
+// Use adds middleware, before Run. The first is the outermost.
+func (w *Worker) Use(middleware ...Middleware) {
+	w.mustNotHaveRun("Use")
+	w.middleware = append(w.middleware, middleware...)
+}
+
+func (w *Worker) register(kind string, settings kindSettings, handler HandlerFunc) {
+	w.mustNotHaveRun("Handle")
+	settings.maxRetries = cmp.Or(settings.maxRetries, w.cfg.DefaultMaxRetries)
+	setting := fmt.Sprintf("kind %q:", kind)
+	if _, twice := w.kinds[kind]; twice {
+		w.mistakes = errors.Join(w.mistakes, invalidSetting(setting, "it has two handlers"))
+	}
+	if kind == "" || len(kind) > 128 || checkText("kind", kind) != nil {
+		w.mistakes = errors.Join(w.mistakes, invalidSetting(setting, "a name is 1 to 128 bytes of text"))
+	}
+	w.mistakes = errors.Join(w.mistakes,
+		within(setting+" max_retries", *settings.maxRetries, 0, maxRetriesLimit),
+		within(setting+" timeout", settings.timeout, 0, math.MaxInt64))
+	w.kinds[kind] = handledKind{settings, handler}
+}
+
+func (w *Worker) mustNotHaveRun(method string) {
+	if w.engine.Load() != nil {
+		panic("warren: " + method + " must be called before Worker.Run")
+	}
+}
+
+// Run works jobs until ctx is done, through any absence of Postgres or the broker. It then stops claiming, waits
+// for the shutdown grace, cancels the contexts of the jobs that remain, and returns nil when every handler has
+// returned and its outcome is stored. A worker runs once.
+func (w *Worker) Run(ctx context.Context) error {
+	if w.mistakes != nil {
+		return w.mistakes
+	}
+	if len(w.kinds) == 0 {
+		return invalidSetting("the worker", "has no handlers")
+	}
+	e := engine.NewWorker(w.client.broker, engine.Config{
+		Queues: w.cfg.Queues, Handlers: w.handlers(), Slots: w.cfg.Concurrency, RetryDelay: *w.cfg.RetryDelay,
+		PollInterval: w.cfg.PollInterval, Lease: w.cfg.Lease, ShutdownGrace: *w.cfg.ShutdownGrace, Log: *w.client.cfg.Logger,
+	})
+	if !w.engine.CompareAndSwap(nil, e) {
+		return errors.New("this worker has run already; make another with NewWorker")
+	}
+	return e.Run(ctx, w.client.store)
+}
+
+// LeaseExpiry is the earliest time at which other workers may take back this one's jobs. Each heartbeat moves it on.
+// It is for handlers that start work outside the process, which must end by then if the process freezes.
+func (w *Worker) LeaseExpiry() time.Time {
+	if e := w.engine.Load(); e != nil {
+		return e.LeaseExpiry()
+	}
+	return time.Time{}
+}
+
+func (w *Worker) handlers() map[string]engine.Handler {
+	handlers := map[string]engine.Handler{}
+	for name, kind := range w.kinds {
+		handle := kind.handler
+		for _, wrap := range slices.Backward(w.middleware) {
+			handle = wrap(handle)
+		}
+		handlers[name] = engine.Handler{
+			MaxRetries: *kind.maxRetries, Timeout: kind.timeout,
+			Handle: func(ctx context.Context, run *engine.Run) error { return handle(ctx, newRun(run)) },
+		}
+	}
+	return handlers
+}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/warrenjobs/warren/internal/engine"
 )
 
 // Kind is a named sort of job whose args are a T, encoded with encoding/json. A Kind of [json.RawMessage] passes
@@ -58,14 +60,16 @@ func (k Kind[T]) Request(args T, options ...Option) Request {
 // A handler that returns nil succeeds. An error or a panic fails the attempt; see also [Permanent], [RetryAfter] and
 // [Snooze]. A job whose args do not fit T fails for good. A handler should return soon after its context is done.
 func (k Kind[T]) Handle(worker *Worker, handler func(ctx context.Context, run *Run[T]) error) {
-	worker.register(k.name, k.settings, func(ctx context.Context, raw *Run[json.RawMessage]) error {
-		run := &Run[T]{Job: raw.Job, LockToken: raw.LockToken, run: raw.run}
-		if passThrough, ok := any(&run.Args).(*json.RawMessage); ok {
-			*passThrough = raw.Args
-		} else if err := json.Unmarshal(raw.Args, &run.Args); err != nil {
-			return Permanent(fmt.Errorf("the args do not fit kind %s: %w", k.name, err))
-		}
-		return handler(ctx, run)
+	worker.register(k.name, k.settings, func(ctx context.Context, claimed *engine.Run) error {
+		run := newRun[T](claimed)
+		return through(ctx, worker.middleware, &run.Job, func(ctx context.Context) error {
+			if passThrough, ok := any(&run.Args).(*json.RawMessage); ok {
+				*passThrough = run.Job.Args
+			} else if err := json.Unmarshal(run.Job.Args, &run.Args); err != nil {
+				return Permanent(fmt.Errorf("the args do not fit kind %s: %w", k.name, err))
+			}
+			return handler(ctx, run)
+		})
 	})
 }
 

@@ -3,7 +3,6 @@ package warren
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -52,11 +51,11 @@ func (r *Run[T]) CompleteSQLTx(ctx context.Context, tx *sql.Tx) error {
 	return r.run.Complete(ctx, store.SQLTx(tx))
 }
 
-func newRun(r *engine.Run) *Run[json.RawMessage] {
-	run := &Run[json.RawMessage]{Args: r.Args, run: r, Job: Job{
+func newRun[T any](r *engine.Run) *Run[T] {
+	run := &Run[T]{run: r, Job: Job{
 		ID: r.ID, Kind: r.Kind, Queue: r.Queue, Key: r.Key, State: StateRunning, Args: r.Args, Latest: r.Latest,
-		Priority: int(r.Priority), NotBefore: r.NotBefore, MaxRetries: new(int(r.MaxRetries)), Timeout: r.Timeout,
-		Metadata: r.Metadata, Retries: int(r.Retries), FirstJobID: r.FirstJobID, PreviousJobID: r.PreviousJobID,
+		Priority: int(r.Priority), NotBefore: r.NotBefore, MaxRetries: new(r.MaxRetries), Timeout: r.Timeout,
+		Metadata: r.Metadata, Retries: r.Retries, FirstJobID: r.Chain(), PreviousJobID: r.PreviousJobID,
 		Current: Link{ID: r.ID, State: StateRunning}, Worker: r.Worker, EnqueuedAt: r.EnqueuedAt, StartedAt: r.StartedAt,
 	}}
 	if r.Key != "" {

@@ -3,22 +3,18 @@ package warren
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenjobs/warren/internal/engine"
 )
 
-// HandlerFunc is a handler as middleware sees it, before the args are decoded.
-type HandlerFunc func(ctx context.Context, run *Run[json.RawMessage]) error
-
-// Middleware wraps every handler of a worker.
-type Middleware func(next HandlerFunc) HandlerFunc
+// Middleware wraps every handler of a worker. It calls next to go on, with the context that the handler shall get.
+// What it returns counts as the handler's result.
+type Middleware func(ctx context.Context, job *Job, next func(context.Context) error) error
 
 // Worker runs the jobs of the kinds that it has handlers for. Give it those with [Kind.Handle], then call Run.
 type Worker struct {
@@ -32,7 +28,7 @@ type Worker struct {
 
 type handledKind struct {
 	kindSettings
-	handler HandlerFunc
+	handle func(context.Context, *engine.Run) error
 }
 
 // NewWorker returns a worker without handlers.
@@ -50,7 +46,7 @@ func (w *Worker) Use(middleware ...Middleware) {
 	w.middleware = append(w.middleware, middleware...)
 }
 
-func (w *Worker) register(kind string, settings kindSettings, handler HandlerFunc) {
+func (w *Worker) register(kind string, settings kindSettings, handle func(context.Context, *engine.Run) error) {
 	w.mustNotHaveRun("Handle")
 	settings.maxRetries = cmp.Or(settings.maxRetries, w.cfg.DefaultMaxRetries)
 	setting := fmt.Sprintf("kind %q:", kind)
@@ -63,7 +59,7 @@ func (w *Worker) register(kind string, settings kindSettings, handler HandlerFun
 	w.mistakes = errors.Join(w.mistakes,
 		within(setting+" max_retries", *settings.maxRetries, 0, maxRetriesLimit),
 		within(setting+" timeout", settings.timeout, 0, math.MaxInt64))
-	w.kinds[kind] = handledKind{settings, handler}
+	w.kinds[kind] = handledKind{settings, handle}
 }
 
 func (w *Worker) mustNotHaveRun(method string) {
@@ -104,14 +100,15 @@ func (w *Worker) LeaseExpiry() time.Time {
 func (w *Worker) handlers() map[string]engine.Handler {
 	handlers := map[string]engine.Handler{}
 	for name, kind := range w.kinds {
-		handle := kind.handler
-		for _, wrap := range slices.Backward(w.middleware) {
-			handle = wrap(handle)
-		}
-		handlers[name] = engine.Handler{
-			MaxRetries: *kind.maxRetries, Timeout: kind.timeout,
-			Handle: func(ctx context.Context, run *engine.Run) error { return handle(ctx, newRun(run)) },
-		}
+		handlers[name] = engine.Handler{MaxRetries: *kind.maxRetries, Timeout: kind.timeout, Handle: kind.handle}
 	}
 	return handlers
+}
+
+// through calls last by way of the middleware.
+func through(ctx context.Context, middleware []Middleware, job *Job, last func(context.Context) error) error {
+	if len(middleware) == 0 {
+		return last(ctx)
+	}
+	return middleware[0](ctx, job, func(ctx context.Context) error { return through(ctx, middleware[1:], job, last) })
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -61,6 +62,12 @@ func drain(ctx context.Context, postgres *devstack.Postgres, s system, jobs, slo
 		if _, err := observer.Exec(ctx, settle); err != nil {
 			return 0, err
 		}
+	}
+	if *explain {
+		if err := resetStatements(ctx, observer); err != nil {
+			return 0, err
+		}
+		defer func() { err = errors.Join(err, printStatements(ctx, observer)) }()
 	}
 	runtime.GC()
 

@@ -23,8 +23,12 @@ var (
 	rounds  = flag.Int("rounds", 3, "measurements of each figure; the median is shown")
 	slots   = flag.String("slots", "100,2000", "the concurrencies to try")
 	only    = flag.String("only", "", "measure only the systems whose names contain this")
+	explain = flag.Bool("statements", false, "show the costliest SQL statements of each measurement")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
+
+// serverSettings size Postgres as for a small production server. Durability stays at its defaults.
+var serverSettings = []string{"shared_buffers=1GB", "min_wal_size=2GB", "max_wal_size=4GB"}
 
 func main() {
 	flag.Parse()
@@ -46,7 +50,11 @@ func run(ctx context.Context) error {
 		}
 		concurrencies = append(concurrencies, n)
 	}
-	stack, err := devstack.Start(ctx, devstack.Options{})
+	options := devstack.Options{PostgresSettings: serverSettings}
+	if *explain {
+		options.PostgresSettings = slices.Concat(serverSettings, statementSettings)
+	}
+	stack, err := devstack.Start(ctx, options)
 	if err != nil {
 		return err
 	}

@@ -113,6 +113,15 @@ create table warren.outbox (
 -- What a worker should hear: this job is worth claiming after the wait.
 create type warren.notice as (id bigint, kind text, queue text, priority smallint, wait interval);
 
+-- Replies carry many rows as one row of arrays: sending an array of rows costs the server 1 kB for each field.
+create type warren.notices as (id bigint[], kind text[], queue text[], priority smallint[], wait interval[]);
+
+create function warren.pack(notices warren.notice[]) returns warren.notices language plpgsql immutable strict as $$
+begin
+    return (select (array_agg(id), array_agg(kind), array_agg(queue), array_agg(priority), array_agg(wait))::warren.notices
+            from unnest(notices));
+end $$;
+
 -- Opens each procedure that workers call.
 --
 -- Those are procedures, not functions, so that they commit before they reply: a worker that freezes with a

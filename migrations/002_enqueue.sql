@@ -100,7 +100,7 @@ begin
 end $$;
 
 -- Empties part of the outbox and returns what to announce. Losing the reply only leaves those jobs to the sweep.
-create procedure warren.relay(out notices warren.notice[]) language plpgsql as $$
+create procedure warren.relay(out notices warren.notices) language plpgsql as $$
 declare
     ids bigint[];
 begin
@@ -117,8 +117,8 @@ begin
     )
     select array_agg(id) into ids from taken, unnest(job_ids) id;
     if ids is not null then
-        notices := array(select (id, kind, queue, priority, not_before - clock_timestamp())::warren.notice
-                         from warren.live_job where id = any (ids) and token = 0);
+        notices := warren.pack(array(select (id, kind, queue, priority, not_before - clock_timestamp())::warren.notice
+                                     from warren.live_job where id = any (ids) and token = 0));
     end if;
     commit;
 end $$;

@@ -32,8 +32,7 @@ begin
             place = case when j.key is not null then -1 end
         from unnest(outcomes) o
         where j.id between o.id and o.id and j.token = o.token and not j.completed
-          and (o.verdict = 'unstarted' or o.verdict = 'postponed' and j.max_retries > 0)
-          and o.verdict in ('unstarted', 'postponed')
+          and o.verdict in ('unstarted', 'postponed') and (o.verdict = 'unstarted' or j.max_retries > 0)
         returning j.*
     )
     select array_agg(id), array_agg((id, kind, queue, priority, not_before - moment)::warren.notice)
@@ -44,7 +43,9 @@ begin
         delete from warren.live_job j
         using unnest(outcomes) o
         where j.id between o.id and o.id and j.token = o.token
-        returning j.*, o.superseded_by, o.delay, coalesce(o.result, j.result) as final_result,
+        returning j.id, j.enqueued_at, j.not_before, j.started_at, j.max_retries, j.retries, j.args_size, j.priority,
+            j.latest, j.kind, j.queue, j.worker, j.args, j.key, j.timeout, j.metadata, j.first_job_id,
+            j.previous_job_id, o.superseded_by, o.delay, coalesce(o.result, j.result) as result,
             case when j.completed then 'succeeded'
                  when o.verdict in ('succeeded', 'superseded') then o.verdict
                  else 'failed' end as state,
@@ -57,7 +58,7 @@ begin
                                       latest, state, kind, queue, key, worker, args, metadata, result, error)
         select id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
                not_before, started_at, moment, timeout, max_retries, retries, priority,
-               latest, state, kind, queue, key, worker, args, metadata, final_result, error
+               latest, state, kind, queue, key, worker, args, metadata, result, error
         from ended
     ), retried as (
         insert into warren.live_job (id, place, first_job_id, previous_job_id, enqueued_at, not_before, timeout,
@@ -108,16 +109,20 @@ end $$;
 -- A worker's outcomes. refused has the ids of runs that were taken back; busy has tokens.
 create procedure warren.finish(
     ids bigint[], tokens bigint[], keys text[], verdicts text[], results json[], errors text[], delays interval[],
-    retry_delay interval, out refused bigint[], out busy bigint[], out notices warren.notice[]
+    retry_delay interval, out refused bigint[], out busy bigint[], out notices warren.notices
 ) language plpgsql as $$
+declare
+    ended record;
 begin
     call warren.begin_work();
-    select e.* into refused, busy, notices
-    from warren.end_runs(array(
+    ended := warren.end_runs(array(
         select (id, token, key, verdict, result, error, delay, null)::warren.outcome
         from unnest(ids, tokens, keys, verdicts, results, errors, delays)
             as u (id, token, key, verdict, result, error, delay)
-    ), retry_delay) e;
+    ), retry_delay);
+    refused := ended.refused;
+    busy := ended.busy;
+    notices := warren.pack(ended.notices);
     commit;
 end $$;
 

@@ -2,26 +2,18 @@
 -- +goose Up
 -- +goose StatementBegin
 
--- A claimed job, as its worker gets it.
-create type warren.run as (
-    id bigint, token bigint, first_job_id bigint, previous_job_id bigint, enqueued_at timestamptz,
-    not_before timestamptz, started_at timestamptz, timeout interval, max_retries integer, retries integer,
-    args_size integer, priority smallint, latest boolean, kind text, queue text, key text, args json, metadata json
+-- Claimed jobs, as their worker gets them.
+create type warren.runs as (
+    id bigint[], token bigint[], first_job_id bigint[], previous_job_id bigint[], enqueued_at timestamptz[],
+    not_before timestamptz[], started_at timestamptz[], timeout interval[], max_retries integer[], retries integer[],
+    args_size integer[], priority smallint[], latest boolean[], kind text[], queue text[], key text[], args json[],
+    metadata json[]
 );
 
 create function warren.args_of(chain bigint) returns json language plpgsql stable set enable_seqscan = off as $$
 begin
     return (select args from warren.large_args where first_job_id = chain);
 end $$;
-
--- Args above 16 KiB are left out: the worker fetches those as its memory allows.
-create function warren.as_run(j warren.live_job) returns warren.run language sql stable as $$
-    select (j.id, j.token, coalesce(j.first_job_id, j.id), coalesce(j.previous_job_id, 0), j.enqueued_at,
-            j.not_before, j.started_at, coalesce(j.timeout, '0'), j.max_retries, j.retries,
-            j.args_size, j.priority, j.latest, j.kind, j.queue, coalesce(j.key, ''),
-            coalesce(j.args, case when j.args_size <= 16384 then warren.args_of(coalesce(j.first_job_id, j.id)) end),
-            j.metadata)::warren.run
-$$;
 
 create function warren.is_served(kind text, queue text) returns boolean language sql stable as $$
     select exists (
@@ -81,11 +73,11 @@ begin
 end $$;
 
 -- Marks jobs as running, and gives the keyed ones their locked keys.
-create function warren.start_jobs(w warren.worker, starting warren.offer[], keyed boolean) returns warren.run[]
+create function warren.start_jobs(w warren.worker, starting warren.offer[], keyed boolean) returns warren.runs
 language plpgsql as $$
 declare
     moment constant timestamptz := clock_timestamp();
-    runs warren.run[];
+    runs warren.runs;
     superseded warren.outcome[];
 begin
     with started as (
@@ -93,15 +85,24 @@ begin
         set token = nextval('warren.run_token'), worker = w.id, started_at = moment, parked = false,
             max_retries = coalesce(j.max_retries, w.max_retries[array_position(w.kinds, j.kind)])
         where j.id = any (array(select id from unnest(starting))) and j.token = 0 and j.not_before <= moment
-        returning warren.as_run(j) as run
+        returning id, token, first_job_id, previous_job_id, enqueued_at, not_before, started_at, timeout, max_retries,
+                  retries, args_size, priority, latest, kind, queue, key, args, metadata
     )
-    select array_agg(run) into runs from started;
+    select array_agg(id), array_agg(token), array_agg(first_job_id), array_agg(previous_job_id),
+           array_agg(enqueued_at), array_agg(not_before), array_agg(started_at), array_agg(timeout),
+           array_agg(max_retries), array_agg(retries), array_agg(args_size), array_agg(priority), array_agg(latest),
+           array_agg(kind), array_agg(queue), array_agg(key),
+           -- Args above 16 KiB are left out: the worker fetches those as its memory allows.
+           array_agg(coalesce(args, case when args_size <= 16384 then warren.args_of(coalesce(first_job_id, id)) end)),
+           array_agg(metadata)
+    into runs
+    from started;
 
     if keyed then
         update warren.record_lock l
         set token = r.token, job_id = r.id, worker = w.id, queued_at = r.not_before, since = moment
-        from unnest(runs) r
-        where l.key between r.key and r.key and r.key <> '';
+        from unnest(runs.id, runs.token, runs.key, runs.not_before) r (id, token, key, not_before)
+        where l.key between r.key and r.key;
 
         superseded := array(select (old, 0, s.key, 'superseded', null, null, null, s.id)::warren.outcome
                             from unnest(starting) s, unnest(s.supersedes) old where s.supersedes is not null);
@@ -117,7 +118,7 @@ end $$;
 -- announcing again. The worker keeps the rest for its next claim.
 create function warren.claim_jobs(
     w warren.worker, ids bigint[], slots integer, look integer,
-    out runs warren.run[], out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
+    out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
     out notices warren.notice[]
 ) language plpgsql as $$
 #variable_conflict use_column
@@ -160,7 +161,7 @@ begin
     if keyed is not null then
         update warren.live_job set parked = true where id = any (gate.to_park) and token = 0;
         get diagnostics parked = row_count;
-        notices := warren.release_keys(array(select unnest(gate.locked) except select key from unnest(runs)));
+        notices := warren.release_keys(array(select unnest(gate.locked) except select unnest(runs.key)));
     end if;
 
     -- A job that is not due hops on. One that only other workers serve is passed on, ever more slowly, until
@@ -182,13 +183,20 @@ end $$;
 
 create procedure warren.claim(
     worker_id text, epoch bigint, slots integer, look integer, ids bigint[],
-    out runs warren.run[], out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
-    out notices warren.notice[]
+    out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
+    out notices warren.notices
 ) language plpgsql as $$
+declare
+    claimed record;
 begin
     call warren.begin_work();
-    select c.* into runs, examined, parked, busy, unknown, notices
-    from warren.claim_jobs(warren.claimant(worker_id, epoch), ids, slots, look) c;
+    claimed := warren.claim_jobs(warren.claimant(worker_id, epoch), ids, slots, look);
+    runs := claimed.runs;
+    examined := claimed.examined;
+    parked := claimed.parked;
+    busy := claimed.busy;
+    unknown := claimed.unknown;
+    notices := warren.pack(claimed.notices);
     commit;
 end $$;
 
@@ -200,7 +208,7 @@ create type warren.lane as (queue text, priority smallint, not_before timestampt
 -- old snapshot keeps from vacuum. A null bookmark starts from the heads, and so finds jobs that committed late.
 create procedure warren.sweep(
     worker_id text, epoch bigint, slots integer, look integer, inout bookmark text,
-    out runs warren.run[], out examined integer, out parked integer, out busy bigint[], out notices warren.notice[]
+    out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out notices warren.notices
 ) language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -209,6 +217,7 @@ declare
     lane warren.lane;
     lanes warren.lane[];
     ids bigint[] := '{}';
+    claimed record;
 begin
     call warren.begin_work();
     w := warren.claimant(worker_id, sweep.epoch);
@@ -243,22 +252,26 @@ begin
     examined := cardinality(ids);
     parked := 0;
     if ids <> '{}' then
-        select c.runs, c.parked, c.busy || ids[c.examined + 1:], c.notices into runs, sweep.parked, busy, notices
-        from warren.claim_jobs(w, ids, sweep.slots, look) c;
+        claimed := warren.claim_jobs(w, ids, slots, look);
+        runs := claimed.runs;
+        parked := claimed.parked;
+        busy := claimed.busy || ids[claimed.examined + 1:];
+        notices := warren.pack(claimed.notices);
     end if;
     commit;
 end $$;
 
 -- For a worker that does not know whether its last claim committed: waits that claim out, shuts out any that is
 -- still on its way, and returns the worker's runs other than those it knows. epoch is null if the worker is lost.
-create procedure warren.adopt(worker_id text, known_tokens bigint[], out epoch bigint, out runs warren.run[])
-language plpgsql as $$
+create procedure warren.adopt(
+    worker_id text, known_tokens bigint[], out epoch bigint, out ids bigint[], out tokens bigint[], out keys text[]
+) language plpgsql as $$
 begin
     call warren.begin_work();
     update warren.worker w set epoch = w.epoch + 1 where id = worker_id and not lost returning w.epoch into epoch;
     if found then
-        runs := array(select warren.as_run(j) from warren.live_job j
-                      where worker = worker_id and token <> all (known_tokens));
+        select array_agg(id), array_agg(token), array_agg(coalesce(key, '')) into ids, tokens, keys
+        from warren.live_job where worker = worker_id and token <> all (known_tokens);
     end if;
     commit;
 end $$;

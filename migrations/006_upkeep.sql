@@ -27,13 +27,14 @@ end $$;
 --
 -- A worker cannot renew while Postgres is away, so none is declared lost until the server has been up, and the
 -- caller in steady touch with it, for that worker's whole lease. steady is null if the caller never lost touch.
-create procedure warren.rescue(steady interval, out rescued bigint[], out notices warren.notice[])
+create procedure warren.rescue(steady interval, out rescued bigint[], out notices warren.notices)
 language plpgsql as $$
 declare
     w warren.worker;
     running bigint[];
     outcomes warren.outcome[];
     ended record;
+    announce warren.notice[];
 begin
     call warren.begin_work();
     for w in
@@ -51,18 +52,19 @@ begin
                     null)::warren.outcome
             from warren.live_job where id = any (running) and worker = w.id for update skip locked);
         ended := warren.end_runs(outcomes, w.retry_delay);
-        notices := notices || ended.notices;
+        announce := announce || ended.notices;
         rescued := rescued || array(select id from unnest(outcomes) where token <> all (coalesce(ended.busy, '{}')));
         if cardinality(outcomes) = cardinality(running) and ended.busy is null then
             delete from warren.worker where id = w.id;
         end if;
     end loop;
+    notices := warren.pack(announce);
     commit;
 end $$;
 
 -- A safety net that should never catch anything: wakes jobs that are parked behind nothing. It looks at up to
 -- 1000 lines after the key in bookmark, and moves that on; '' starts over.
-create procedure warren.repair(inout bookmark text, out notices warren.notice[]) language plpgsql as $$
+create procedure warren.repair(inout bookmark text, out notices warren.notices) language plpgsql as $$
 declare
     keys text[];
     busy_keys text[];
@@ -86,7 +88,7 @@ begin
     from line;
     if keys is not null then
         busy_keys := warren.lock_keys(keys);
-        notices := warren.release_keys(array(select unnest(keys) except select unnest(busy_keys)));
+        notices := warren.pack(warren.release_keys(array(select unnest(keys) except select unnest(busy_keys))));
     end if;
     commit;
 end $$;

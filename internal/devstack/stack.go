@@ -33,6 +33,8 @@ type Options struct {
 	Dir string
 	// WithoutRabbitMQ starts PostgreSQL alone.
 	WithoutRabbitMQ bool
+	// The servers' further Settings.
+	PostgresSettings, RabbitMQSettings []string
 }
 
 // Start starts the servers side by side and returns when they accept connections.
@@ -52,10 +54,12 @@ func (s *Stack) start(ctx context.Context, opts Options) error {
 	if s.Postgres, err = NewPostgres(filepath.Join(dir, "postgres")); err != nil {
 		return err
 	}
+	s.Postgres.Settings = opts.PostgresSettings
 	if !opts.WithoutRabbitMQ {
 		if s.RabbitMQ, err = NewRabbitMQ(filepath.Join(dir, "rabbitmq")); err != nil {
 			return err
 		}
+		s.RabbitMQ.Settings = opts.RabbitMQSettings
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Postgres.Start(ctx) })

@@ -169,7 +169,7 @@ func (d *dispatcher) sweep(ctx context.Context, slots int) error {
 }
 
 func (d *dispatcher) act(ctx context.Context, got store.Claimed, offered []int64) {
-	d.start(ctx, d.worker, got.Runs)
+	d.start(ctx, d.worker, got.Runs, nil)
 	d.announce(got.Notices)
 	d.contended.update(time.Now(), offered, got.Busy)
 	d.lookAhead = 2 * got.Parked
@@ -196,7 +196,7 @@ func (d *dispatcher) handBack(now time.Time) {
 	d.broker.publish(d.inbox.giveUp())
 }
 
-// adopt starts the jobs of a claim whose reply was lost. They would otherwise stay running for ever.
+// adopt puts back the jobs of a claim whose reply was lost. They would otherwise stay running for ever.
 func (d *dispatcher) adopt(ctx context.Context) error {
 	epoch, runs, err := d.store.Adopt(ctx, d.worker, d.roster.tokens())
 	if errors.Is(err, store.ErrWorkerLost) {
@@ -207,6 +207,6 @@ func (d *dispatcher) adopt(ctx context.Context) error {
 	}
 	d.epoch, d.unsure = epoch, false
 	d.sweeps.restart() // what that claim would have announced is lost too
-	d.start(ctx, d.worker, runs)
+	d.start(ctx, d.worker, runs, errUnstarted)
 	return nil
 }

@@ -36,7 +36,9 @@ func (f *finisher) add(outcomes ...store.Outcome) {
 	f.added.Send()
 }
 
-func (f *finisher) take() []store.Outcome {
+// take returns the next batch, and reuses the memory of the one before.
+func (f *finisher) take(spent []store.Outcome) []store.Outcome {
+	clear(spent)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, token := range f.contended.release(time.Now()) {
@@ -48,13 +50,14 @@ func (f *finisher) take() []store.Outcome {
 		bytes += len(f.pending[n].Result) + len(f.pending[n].Error)
 	}
 	batch := f.pending[:n]
-	f.pending = append(make([]store.Outcome, 0, len(f.pending)), f.pending[n:]...)
+	f.pending = append(spent[:0], f.pending[n:]...)
 	return batch
 }
 
 func (f *finisher) run(ctx context.Context) {
+	var batch []store.Outcome
 	for ctx.Err() == nil {
-		if batch := f.take(); len(batch) > 0 {
+		if batch = f.take(batch); len(batch) > 0 {
 			f.save(ctx, batch)
 		} else {
 			f.added.Wait(ctx, f.contended.wait(time.Now(), time.Hour))

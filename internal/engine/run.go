@@ -23,11 +23,12 @@ type Handler struct {
 
 // Run is a claimed job on its way through a handler.
 type Run struct {
-	store.Run
+	*store.Run
 	Worker string
 
 	result        atomic.Pointer[[]byte]
 	completing    atomic.Bool
+	ctx           context.Context //nolint:containedctx // a run's life is its context's
 	cancel        context.CancelCauseFunc
 	interruptedAt atomic.Pointer[time.Time]
 	returned      bool // under the roster's lock
@@ -55,29 +56,31 @@ func (r *Run) interrupt(cause error) {
 	r.cancel(cause)
 }
 
-// start gives each job a goroutine. The roster owns those: Worker.drain waits for them.
-func (w *Worker) start(ctx context.Context, worker string, claimed []store.Run) {
+// start hands claimed jobs to the crew. With a reason not to run them, they go back to wait instead.
+func (w *Worker) start(ctx context.Context, worker string, claimed []store.Run, reasonNotTo error) {
 	ctx = context.WithoutCancel(ctx)
-	runs, contexts := make([]*Run, len(claimed)), make([]context.Context, len(claimed))
-	for i, job := range claimed {
-		runs[i] = &Run{Run: job, Worker: worker}
-		contexts[i], runs[i].cancel = context.WithCancelCause(ctx)
+	runs := make([]*Run, len(claimed))
+	for i := range claimed {
+		runs[i] = &Run{Run: &claimed[i], Worker: worker}
+		runs[i].ctx, runs[i].cancel = context.WithCancelCause(ctx)
 	}
 	w.roster.add(runs)
 	// The lease is checked after the add, so that either this or the lease's own alarm catches each run.
 	if lease := w.lease.state(); lease.worker != worker || !lease.safe(time.Now()) {
+		reasonNotTo = ErrLeaseLost
+	}
+	if reasonNotTo != nil {
 		for _, run := range runs {
-			run.interrupt(ErrLeaseLost)
+			run.interrupt(reasonNotTo)
 		}
 	}
-	for i, run := range runs {
-		go w.execute(contexts[i], run)
-	}
+	w.crew.add(runs)
 }
 
 // execute calls the handler and passes on its outcome, however it ends.
-func (w *Worker) execute(ctx context.Context, run *Run) {
-	var err error = &Ruling{Verdict: store.Unstarted}
+func (w *Worker) execute(run *Run) {
+	ctx := run.ctx
+	err := errUnstarted
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			err = fmt.Errorf("panic: %v\n\n%s", panicked, debug.Stack())
@@ -117,7 +120,7 @@ func (w *Worker) fetchArgs(ctx context.Context, run *Run) {
 	defer w.argsFetches.Release(1)
 	database := trouble{log: w.log, doing: "fetch a job's args"}
 	fetch := func(ctx context.Context) (err error) {
-		run.Args, err = w.store.Args(ctx, run.FirstJobID)
+		run.Args, err = w.store.Args(ctx, run.Chain())
 		return err
 	}
 	for database.try(ctx, fetch) != nil && database.rest(ctx) {
@@ -130,6 +133,6 @@ func (w *Worker) logOutcome(run *Run, outcome store.Outcome) {
 	if failed && outcome.Error != errUncommitted.Error() {
 		event = w.log.Warn().Str("error", outcome.Error)
 	}
-	event.Int64("job_id", run.ID).Str("kind", run.Kind).Int32("retries", run.Retries).
+	event.Int64("job_id", run.ID).Str("kind", run.Kind).Int("retries", run.Retries).
 		Str("outcome", string(outcome.Verdict)).Msg("job ended")
 }

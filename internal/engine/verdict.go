@@ -17,6 +17,7 @@ var (
 )
 
 var (
+	errUnstarted   = errors.New("the handler was never called")
 	errGoexit      = errors.New("the handler ended its goroutine without returning")
 	errUncommitted = errors.New("the transaction that was to complete the job did not commit")
 )
@@ -30,12 +31,7 @@ type Ruling struct {
 	Err     error
 }
 
-func (r *Ruling) Error() string {
-	if r.Err == nil {
-		return string(r.Verdict)
-	}
-	return r.Err.Error()
-}
+func (r *Ruling) Error() string { return r.Err.Error() }
 
 func (r *Ruling) Unwrap() error { return r.Err }
 
@@ -47,7 +43,7 @@ func judge(run *Run, err, interruption error) store.Outcome {
 	}
 	ruling, ruled := errors.AsType[*Ruling](err)
 	switch {
-	case ruled && ruling.Verdict == store.Unstarted:
+	case errors.Is(err, errUnstarted):
 		outcome.Verdict = store.Unstarted
 	case errors.Is(interruption, ErrTimeout):
 		err = errors.Join(interruption, err)

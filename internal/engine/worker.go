@@ -53,6 +53,7 @@ type Worker struct {
 	roster    *roster
 	lease     *lease
 	inbox     *inbox
+	crew      *crew
 	finisher  *finisher
 
 	argsMemory  *semaphore.Weighted
@@ -69,6 +70,7 @@ func NewWorker(b Broker, cfg Config) *Worker {
 		w.feed = broker.NewFeed(b.Dial, b.Namespace, cfg.Queues, w.lookAgain, cfg.Log)
 	}
 	w.roster = newRoster(cfg.Slots, w.lookAgain)
+	w.crew = &crew{execute: w.execute}
 	w.inbox = &inbox{}
 	w.lease = newLease(w)
 	w.finisher = newFinisher(w)
@@ -128,9 +130,7 @@ func (w *Worker) drain(ctx context.Context) (unstored int) {
 	if running, _ := w.roster.counts(); running > 0 {
 		w.log.Info().Int("running", running).Stringer("grace", w.cfg.ShutdownGrace).Msg("stopping; waiting for jobs")
 	}
-	for running, _ := w.roster.counts(); running > 0; running, _ = w.roster.counts() {
-		<-w.lookAgain
-	}
+	w.crew.members.Wait()
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
 	defer cancel()
 	for {

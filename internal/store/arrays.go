@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -31,44 +32,60 @@ func interval(d time.Duration, valid bool) pgtype.Interval {
 	return pgtype.Interval{Microseconds: d.Microseconds(), Valid: valid}
 }
 
-// record is a struct that mirrors a composite type of the schema.
+// record is a struct that mirrors a composite type of the schema whose fields are arrays of equal length.
 type record[T any] interface {
 	*T
 	// fields points at the struct's fields, in the order of the type's.
 	fields() []any
 }
 
-// records is a scan target for an array of a composite type in binary format. Unlike pgx's own, it needs no types
-// registered on the connection, and plans each field once and not once per element.
+// records is a scan target that turns one such value, in binary format, into rows. A null leaves its field zero.
 type records[T any, P record[T]] struct{ into *[]T }
 
 func recordsInto[T any, P record[T]](into *[]T) records[T, P] { return records[T, P]{into} }
 
 func (r records[T, P]) Scan(src any) error {
-	array, _ := src.([]byte) // nil for a null array
-	types := pgtype.NewMap()
-	var elements pgtype.FlatArray[pgtype.DriverBytes]
-	if err := types.Scan(pgtype.ByteaArrayOID, pgtype.BinaryFormatCode, array, &elements); err != nil {
-		return err
-	}
-	var value T
-	fields := P(&value).fields()
+	composite, _ := src.([]byte) // nil for a null, which has no rows
+	var row, zero T
+	fields := P(&row).fields()
+	columns := make([]array, len(fields))
 	plans := make([]pgtype.ScanPlan, len(fields))
-	*r.into = make([]T, 0, len(elements))
-	for _, element := range elements {
-		scanner := pgtype.NewCompositeBinaryScanner(types, element)
-		for i := 0; i < len(fields) && scanner.Next(); i++ {
-			if plans[i] == nil {
-				plans[i] = types.PlanScan(scanner.OID(), pgtype.BinaryFormatCode, fields[i])
-			}
-			if err := plans[i].Scan(scanner.Bytes(), fields[i]); err != nil {
-				return fmt.Errorf("field %d of %T: %w", i+1, value, err)
+	types := pgtype.NewMap()
+	scanner := pgtype.NewCompositeBinaryScanner(types, composite)
+	for i := 0; i < len(fields) && scanner.Next() && scanner.Bytes() != nil; i++ {
+		columns[i] = openArray(scanner.Bytes())
+		plans[i] = types.PlanScan(columns[i].elementOID, pgtype.BinaryFormatCode, fields[i])
+	}
+	*r.into = make([]T, columns[0].length)
+	for n := range *r.into {
+		for i := range columns {
+			if element := columns[i].next(); element != nil {
+				if err := plans[i].Scan(element, fields[i]); err != nil {
+					return fmt.Errorf("field %d of %T: %w", i+1, row, err)
+				}
 			}
 		}
-		if err := scanner.Err(); err != nil {
-			return err
-		}
-		*r.into = append(*r.into, value)
+		(*r.into)[n], row = row, zero
 	}
 	return nil
+}
+
+// array reads the elements of a non-empty, one-dimensional array in binary format, one by one and in place.
+type array struct {
+	elementOID, length uint32
+	rest               []byte
+}
+
+// openArray reads the header: five 32-bit words, for the dimensions, flags, element type, length and lower bound.
+func openArray(src []byte) array {
+	return array{elementOID: binary.BigEndian.Uint32(src[8:]), length: binary.BigEndian.Uint32(src[12:]), rest: src[20:]}
+}
+
+// next returns nil for a null.
+func (a *array) next() (element []byte) {
+	size := int32(binary.BigEndian.Uint32(a.rest))
+	if a.rest = a.rest[4:]; size >= 0 {
+		element, a.rest = a.rest[:size], a.rest[size:]
+	}
+	return element
 }

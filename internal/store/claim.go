@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -9,14 +10,14 @@ import (
 type Run struct {
 	ID            int64
 	Token         int64 // fences the run, and the record lock if the job has a key
-	FirstJobID    int64
+	FirstJobID    int64 // 0 in a chain's first link
 	PreviousJobID int64
 	EnqueuedAt    time.Time
 	NotBefore     time.Time
 	StartedAt     time.Time
 	Timeout       time.Duration
-	MaxRetries    int32
-	Retries       int32
+	MaxRetries    int
+	Retries       int
 	ArgsSize      int32
 	Priority      int16
 	Latest        bool
@@ -33,6 +34,9 @@ func (r *Run) fields() []any {
 		&r.MaxRetries, &r.Retries, &r.ArgsSize, &r.Priority, &r.Latest, &r.Kind, &r.Queue, &r.Key, &r.Args, &r.Metadata,
 	}
 }
+
+// Chain is the id of the first link of the job's chain.
+func (r *Run) Chain() int64 { return cmp.Or(r.FirstJobID, r.ID) }
 
 // Claimant is a worker that asks for jobs.
 type Claimant struct {
@@ -68,24 +72,31 @@ func (s *Store) Sweep(ctx context.Context, c Claimant, bookmark string) (got Cla
 	return got, next, wrap("sweep for jobs", err)
 }
 
-// Adopt gives the worker a new epoch, and the runs that it has claimed without hearing of it.
-// It returns ErrWorkerLost if the worker's jobs are being taken back.
+// Adopt gives the worker a new epoch, and the runs that it has claimed without hearing of it, each with only its
+// ID, Token and Key. It returns ErrWorkerLost if the worker's jobs are being taken back.
 func (s *Store) Adopt(ctx context.Context, worker string, knownTokens []int64) (int64, []Run, error) {
-	var epoch *int64
-	var runs []Run
-	err := s.queryRow(ctx, "call warren.adopt($1, coalesce($2::bigint[], '{}'), null, null)", worker, knownTokens).
-		Scan(&epoch, recordsInto(&runs))
+	var (
+		epoch       *int64
+		ids, tokens []int64
+		keys        []string
+	)
+	err := s.queryRow(ctx, "call warren.adopt($1, coalesce($2::bigint[], '{}'), null, null, null, null)",
+		worker, knownTokens).Scan(&epoch, &ids, &tokens, &keys)
 	if err != nil {
 		return 0, nil, wrap("adopt running jobs", err)
 	}
 	if epoch == nil {
 		return 0, nil, ErrWorkerLost
 	}
+	runs := make([]Run, len(ids))
+	for i := range runs {
+		runs[i] = Run{ID: ids[i], Token: tokens[i], Key: keys[i]}
+	}
 	return *epoch, runs, nil
 }
 
 // Args fetches the args that a claim left out.
-func (s *Store) Args(ctx context.Context, firstJobID int64) (args []byte, err error) {
-	err = s.queryRow(ctx, "select warren.args_of($1)", firstJobID).Scan(&args)
+func (s *Store) Args(ctx context.Context, chain int64) (args []byte, err error) {
+	err = s.queryRow(ctx, "select warren.args_of($1)", chain).Scan(&args)
 	return args, wrap("fetch args", err)
 }

@@ -59,6 +59,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	ctx, c.stopPublishing = context.WithCancel(context.WithoutCancel(ctx))
 	if c.broker.Publisher != nil {
 		c.publishing.Go(func() { c.broker.Publisher.Run(ctx) })
+		c.broker.Publisher.AwaitFirstTry(ctx)
 	}
 	return c, nil
 }

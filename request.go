@@ -104,7 +104,7 @@ func checkJSON(field string, value []byte) error {
 	case len(value) == 0:
 		return nil
 	case len(value) > MaxPayloadBytes:
-		return fmt.Errorf("%s: %d bytes are more than the limit of 8 MiB", field, len(value))
+		return fmt.Errorf("%s must be within the limit of 8 MiB", field)
 	case !utf8.Valid(value):
 		return fmt.Errorf("%s must be UTF-8", field)
 	case !json.Valid(value):

@@ -11,7 +11,7 @@ create function warren.refusal(
         when kind is null or kind = '' then 'kind is required'
         when octet_length(kind) > 128 then 'kind is longer than the limit of 128 bytes'
         when kind ~ '[\x01-\x1f\x7f]' then 'kind must not contain control characters'
-        when args_size > 8388608 then 'args are larger than the limit of 8 MiB'
+        when args_size > 8388608 then 'args must be within the limit of 8 MiB'
         when octet_length(queue) > 128 then 'queue is longer than the limit of 128 bytes'
         when queue <> 'default' and queue !~ '^[A-Za-z0-9_.:-]+$'
             then 'queue must be made of ASCII letters, digits and _ . : -'

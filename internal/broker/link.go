@@ -19,6 +19,8 @@ type link struct {
 	dial Dialer
 	log  zerolog.Logger
 	up   atomic.Bool
+	// tried is sent whenever the connection has come up or failed.
+	tried wake.Signal
 
 	conn    Conn
 	since   time.Time
@@ -29,7 +31,7 @@ type link struct {
 func newLink(dial Dialer, log zerolog.Logger) *link {
 	pause := backoff.NewExponentialBackOff()
 	pause.InitialInterval, pause.MaxInterval = 100*time.Millisecond, 2*time.Second
-	return &link{dial: dial, log: log, pause: pause}
+	return &link{dial: dial, log: log, pause: pause, tried: wake.New()}
 }
 
 // use calls work with a live connection. If either fails, it pauses before it returns, so callers can just loop.
@@ -77,6 +79,7 @@ func (l *link) working() {
 		l.since = time.Now()
 	}
 	l.failing = false
+	l.tried.Send()
 }
 
 func (l *link) fail(ctx context.Context, err error) {
@@ -88,6 +91,7 @@ func (l *link) fail(ctx context.Context, err error) {
 		l.log.Warn().Err(err).Msg("cannot use the broker; workers poll Postgres until it is back")
 	}
 	l.failing = true
+	l.tried.Send()
 	wake.Sleep(ctx, l.pause.NextBackOff())
 }
 

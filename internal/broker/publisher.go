@@ -54,6 +54,9 @@ func NewPublisher(dial Dialer, namespace Namespace, log zerolog.Logger) *Publish
 // Up reports whether the broker is connected. A nil Publisher, as in polling mode, never is.
 func (p *Publisher) Up() bool { return p != nil && p.link.up.Load() }
 
+// AwaitFirstTry gives a running Publisher a moment to connect, so that a short-lived program can use it too.
+func (p *Publisher) AwaitFirstTry(ctx context.Context) { p.link.tried.Wait(ctx, 250*time.Millisecond) }
+
 // Announce queues ids to be sent and returns at once. A nil Publisher drops them.
 func (p *Publisher) Announce(jobs iter.Seq[Announcement]) {
 	if p == nil {

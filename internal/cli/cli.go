@@ -1,0 +1,83 @@
+//go:build unix
+
+// Package cli is the command lines of warren-producer and warren-worker.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenjobs/warren"
+)
+
+// Exit statuses other than 0.
+const (
+	exitFailure  = 1
+	exitBadInput = 2
+	exitTryLater = 75 // EX_TEMPFAIL
+)
+
+var (
+	errUsage    = errors.New("bad usage")
+	errTryLater = errors.New("try later")
+)
+
+// Producer runs warren-producer and returns its exit status.
+func Producer() int {
+	root := group("warren-producer", "Enqueue jobs and look at them",
+		enqueueCommand(),
+		group("jobs", "List, show and await jobs", jobsListCommand(), jobsShowCommand(), jobsWaitCommand()),
+		group("workers", "Look at workers", workersListCommand()),
+		group("locks", "Look at record locks", locksListCommand()))
+	root.PersistentFlags().Bool(jsonFlag, false, "print JSON: one object, or one a line for a list")
+	return execute(root)
+}
+
+// Worker runs warren-worker and returns its exit status.
+func Worker() int {
+	return execute(group("warren-worker", "Run jobs", runCommand(), migrateCommand(), devCommand(), watchdogCommand()))
+}
+
+// group is a command that only holds others.
+func group(name, summary string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: summary, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.PrintErr(cmd.UsageString())
+			return fmt.Errorf("%w: a command is missing", errUsage)
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func execute(root *cobra.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	root.SilenceErrors, root.SilenceUsage = true, true
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	root.PrintErrf("%s: %s\n", root.Name(), printable(err.Error()))
+	switch {
+	case !parsed:
+		root.PrintErrf("See '%s --help'.\n", cmd.CommandPath())
+		return exitBadInput
+	case errors.Is(err, errUsage), errors.Is(err, warren.ErrInvalidConfig), errors.Is(err, warren.ErrInvalidRequest):
+		return exitBadInput
+	case errors.Is(err, errTryLater):
+		return exitTryLater
+	}
+	return exitFailure
+}

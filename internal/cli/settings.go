@@ -1,0 +1,87 @@
+//go:build unix
+
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/kelseyhightower/envconfig"
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/warrenjobs/warren"
+)
+
+// settings is the library's settings, and those that only the binaries have.
+type settings struct {
+	warren.Config
+	handlers string
+}
+
+func readSettings() (settings, error) {
+	var env struct {
+		Handlers  string `envconfig:"WARREN_HANDLERS"`
+		LogLevel  string `envconfig:"WARREN_LOG_LEVEL"`
+		LogFormat string `envconfig:"WARREN_LOG_FORMAT"`
+	}
+	if err := envconfig.Process("", &env); err != nil {
+		return settings{}, err
+	}
+	cfg, err := warren.ConfigFromEnv()
+	if err != nil {
+		return settings{}, err
+	}
+	cfg.Logger, err = newLogger(strings.TrimSpace(env.LogLevel), strings.TrimSpace(env.LogFormat))
+	return settings{Config: cfg, handlers: env.Handlers}, err
+}
+
+func newLogger(levelName, format string) (*zerolog.Logger, error) {
+	level, known := map[string]zerolog.Level{
+		"debug": zerolog.DebugLevel, "info": zerolog.InfoLevel, "warn": zerolog.WarnLevel, "warning": zerolog.WarnLevel,
+		"error": zerolog.ErrorLevel,
+	}[strings.ToLower(cmp.Or(levelName, "info"))]
+	if !known {
+		return nil, fmt.Errorf("%w: WARREN_LOG_LEVEL must be debug, info, warn or error", warren.ErrInvalidConfig)
+	}
+	var out io.Writer = os.Stderr
+	switch format, onTerminal := strings.ToLower(format), term.IsTerminal(int(os.Stderr.Fd())); {
+	case format == "console", format == "" && onTerminal:
+		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !onTerminal}
+	case format != "json" && format != "":
+		return nil, fmt.Errorf("%w: WARREN_LOG_FORMAT must be console or json", warren.ErrInvalidConfig)
+	}
+	return new(zerolog.New(out).Level(level).With().Timestamp().Logger()), nil
+}
+
+// clientAction is the body of a command that needs a client.
+type clientAction func(cmd *cobra.Command, client *warren.Client, args []string) error
+
+// writing opens a client for a command that announces jobs.
+func writing(action clientAction) func(*cobra.Command, []string) error { return withClient("", action) }
+
+// reading opens a client that leaves the broker alone.
+func reading(action clientAction) func(*cobra.Command, []string) error {
+	return withClient(warren.ModePolling, action)
+}
+
+func withClient(mode warren.Mode, action clientAction) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := readSettings()
+		if err != nil {
+			return err
+		}
+		s.Mode = cmp.Or(mode, s.Mode)
+		client, err := warren.Open(cmd.Context(), s.Config)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return action(cmd, client, args)
+	}
+}

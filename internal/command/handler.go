@@ -1,0 +1,134 @@
+//go:build unix
+
+package command
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/warrenjobs/warren"
+)
+
+const (
+	// exitPermanent is EX_DATAERR: the input is wrong, so a retry would fail too.
+	exitPermanent = 65
+	// lingerLimit is how long a command has between SIGTERM and SIGKILL, and how long its children may keep its
+	// output open after it has exited.
+	lingerLimit = 2 * time.Second
+)
+
+// Handle gives the worker a handler for each kind in the file.
+func (f *File) Handle(worker *warren.Worker, watchdog *Watchdog, log zerolog.Logger) {
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "WARREN_") })
+	for name, kind := range f.Kinds {
+		h := &handler{argv: kind.Command, dir: f.dir, env: slices.Clone(inherited), watchdog: watchdog, log: log}
+		for variable, value := range kind.Env {
+			h.env = append(h.env, variable+"="+value)
+		}
+		options := []warren.KindOption{warren.KindTimeout(kind.Timeout.Duration)}
+		if kind.MaxRetries != nil {
+			options = append(options, warren.KindMaxRetries(*kind.MaxRetries))
+		}
+		warren.NewKind[json.RawMessage](name, options...).Handle(worker, h.handle)
+	}
+}
+
+// handler starts one process for each job.
+type handler struct {
+	argv     []string
+	dir      string
+	env      []string
+	watchdog *Watchdog
+	log      zerolog.Logger
+}
+
+func (h *handler) handle(ctx context.Context, run *warren.Run[json.RawMessage]) error {
+	log := h.log.With().Int64("job_id", run.Job.ID).Str("kind", run.Job.Kind).Logger()
+	var stdout head
+	var stderr tail
+	cmd := exec.CommandContext(ctx, h.argv[0], h.argv[1:]...)
+	cmd.Dir, cmd.Env = h.dir, slices.Concat(h.env, jobEnv(run))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(run.Args), &stdout, &stderr
+	reports, err := listen(cmd, log)
+	if err != nil {
+		return err
+	}
+	err = h.supervise(cmd, run.Job.Key != "")
+	snooze := reports.close()
+
+	result, cut := stdout.result()
+	if cut {
+		log.Warn().Msg("the command's output was cut to fit the limit of 8 MiB for a result")
+	}
+	if err := run.SetResult(result); err != nil {
+		return err
+	}
+	if err != nil {
+		return failure(err, stderr.text())
+	}
+	if text := stderr.text(); text != "" {
+		log.Info().Str("stderr", text).Msg("the command succeeded, and wrote to standard error")
+	}
+	if snooze != nil {
+		return warren.Snooze(*snooze)
+	}
+	return nil
+}
+
+func jobEnv(run *warren.Run[json.RawMessage]) []string {
+	token := ""
+	if run.LockToken != 0 {
+		token = strconv.FormatInt(run.LockToken, 10)
+	}
+	return []string{
+		"WARREN_JOB_ID=" + strconv.FormatInt(run.Job.ID, 10),
+		"WARREN_FIRST_JOB_ID=" + strconv.FormatInt(run.Job.FirstJobID, 10),
+		"WARREN_JOB_KIND=" + run.Job.Kind,
+		"WARREN_JOB_KEY=" + run.Job.Key,
+		"WARREN_JOB_RETRIES=" + strconv.Itoa(run.Job.Retries),
+		"WARREN_LOCK_TOKEN=" + token,
+	}
+}
+
+// supervise runs a command in a process group of its own, and leaves nothing of that group behind: whatever
+// outlived the job would run without its key.
+func (h *handler) supervise(cmd *exec.Cmd, keyed bool) error {
+	cmd.SysProcAttr = groupAttr()
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = lingerLimit
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	group := cmd.Process.Pid
+	h.watchdog.watch(group, keyed)
+	defer h.watchdog.forget(group)
+	defer killGroup(group)
+	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+		return err
+	}
+	return nil
+}
+
+func killGroup(group int) { _ = syscall.Kill(-group, syscall.SIGKILL) } // fails only if nothing is left of it
+
+func failure(err error, stderr string) error {
+	if stderr != "" {
+		err = fmt.Errorf("%w: %s", err, stderr)
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitPermanent {
+		return warren.Permanent(err)
+	}
+	return err
+}

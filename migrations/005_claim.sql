@@ -106,7 +106,7 @@ begin
 
         superseded := array(select (old, 0, s.key, 'superseded', null, null, null, s.id)::warren.outcome
                             from unnest(starting) s, unnest(s.supersedes) old where s.supersedes is not null);
-        if superseded <> '{}' then
+        if cardinality(superseded) > 0 then
             perform warren.end_jobs(superseded, w.retry_delay);
         end if;
     end if;
@@ -153,7 +153,7 @@ begin
         examined := startable[slots + 1].n - 1;
         startable := startable[:slots];
     end if;
-    if startable <> '{}' then
+    if cardinality(startable) > 0 then
         runs := warren.start_jobs(w, startable, keyed is not null);
     end if;
 

@@ -1,0 +1,100 @@
+//go:build unix
+
+// Package testbed gives each test a database and a broker namespace of its own, on real servers that all tests of
+// a package share. A server that is not installed fails the test.
+package testbed
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/devstack"
+)
+
+const template = "migrated"
+
+var (
+	options  devstack.Options
+	cleanups []func() error
+	cleaning sync.Mutex
+)
+
+func atExit(cleanup func() error) {
+	cleaning.Lock()
+	defer cleaning.Unlock()
+	cleanups = append(cleanups, cleanup)
+}
+
+// Main is the body of a TestMain. The servers start when a test first needs them. It fails the run if a
+// goroutine is left over.
+func Main(m *testing.M, servers devstack.Options) {
+	options = servers
+	status := m.Run()
+	var err error
+	for _, cleanup := range cleanups {
+		err = errors.Join(err, cleanup())
+	}
+	if status == 0 {
+		err = errors.Join(err, goleak.Find())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+var sharedStack = sync.OnceValues(func() (*devstack.Stack, error) {
+	ctx := context.Background()
+	stack, err := devstack.Start(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	atExit(stack.Close)
+	if err := administer(ctx, stack.Postgres, "create database "+template); err != nil {
+		return nil, err
+	}
+	return stack, warren.Migrate(ctx, warren.Config{DatabaseURL: stack.Postgres.URL(template)})
+})
+
+// Stack is the shared servers. A test that stops one must not be parallel, and must start it again.
+func Stack(t testing.TB) *devstack.Stack {
+	t.Helper()
+	stack, err := sharedStack()
+	require.NoError(t, err, "start the servers; `make servers` installs them")
+	return stack
+}
+
+// Database returns the URL of a new database with Warren's schema.
+func Database(t testing.TB) string { return database(t, template) }
+
+// EmptyDatabase returns the URL of a new database without it.
+func EmptyDatabase(t testing.TB) string { return database(t, "template0") }
+
+func database(t testing.TB, from string) string {
+	t.Helper()
+	postgres, name := Stack(t).Postgres, "t_"+strings.ToLower(rand.Text())
+	require.NoError(t, administer(t.Context(), postgres, "create database "+name+" template "+from))
+	return postgres.URL(name)
+}
+
+func administer(ctx context.Context, postgres *devstack.Postgres, sql string) error {
+	conn, err := pgx.Connect(ctx, postgres.URL("postgres"))
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, sql)
+	return err
+}

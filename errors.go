@@ -54,7 +54,7 @@ func RetryAfter(d time.Duration, err error) error {
 	return &engine.Ruling{Verdict: store.Failed, Delay: new(max(d, 0)), Err: err}
 }
 
-// Snooze, returned by a handler, runs the job again after d without spending a retry. A keyed job stays at the
+// Snooze is what a handler returns to run the job again after d without spending a retry. A keyed job stays at the
 // head of its line meanwhile. A job with max_retries 0 never starts twice, so it fails instead.
 func Snooze(d time.Duration) error {
 	return &engine.Ruling{Verdict: store.Postponed, Delay: new(max(d, 0)), Err: fmt.Errorf("snoozed for %s", d)}

@@ -5,6 +5,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,18 +35,28 @@ type File struct {
 type Kind struct {
 	Command    []string          `toml:"command"`
 	MaxRetries *int              `toml:"max_retries"`
-	Timeout    duration          `toml:"timeout"`
+	Timeout    string            `toml:"timeout"`
 	Env        map[string]string `toml:"env"`
 }
 
-// duration is text like "10m". It is a struct so that a bare number, which has no unit, does not decode into it.
-type duration struct{ time.Duration }
-
-func (d *duration) UnmarshalText(text []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 {
-		return fmt.Errorf(`%q is not a positive duration with a unit, like "30s" or "10m"`, text)
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf(`%q is not a duration with a unit, like "30s" or "10m"`, text)
 	}
-	return nil
+	return d, nil
+}
+
+func (k Kind) options() ([]warren.KindOption, error) {
+	timeout, err := parseDuration(cmp.Or(k.Timeout, "0"))
+	if err != nil {
+		return nil, fmt.Errorf("timeout: %w", err)
+	}
+	options := []warren.KindOption{warren.KindTimeout(timeout)}
+	if k.MaxRetries != nil {
+		options = append(options, warren.KindMaxRetries(*k.MaxRetries))
+	}
+	return options, nil
 }
 
 // Load reads a handlers file. Its errors are [warren.ErrInvalidConfig], and name the line or the field.
@@ -113,5 +124,6 @@ func (k Kind) check(dir string) error {
 			return fmt.Errorf("env: %q cannot be set in an environment", name)
 		}
 	}
-	return nil
+	_, err := k.options()
+	return err
 }

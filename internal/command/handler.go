@@ -37,10 +37,7 @@ func (f *File) Handle(worker *warren.Worker, watchdog *Watchdog, log zerolog.Log
 		for variable, value := range kind.Env {
 			h.env = append(h.env, variable+"="+value)
 		}
-		options := []warren.KindOption{warren.KindTimeout(kind.Timeout.Duration)}
-		if kind.MaxRetries != nil {
-			options = append(options, warren.KindMaxRetries(*kind.MaxRetries))
-		}
+		options, _ := kind.options() // Load has checked them
 		warren.NewKind[json.RawMessage](name, options...).Handle(worker, h.handle)
 	}
 }

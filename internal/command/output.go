@@ -31,14 +31,26 @@ func (h *head) result() (result json.RawMessage, cut bool) {
 	} else if !h.cut && utf8.Valid(trimmed) && json.Valid(trimmed) {
 		return trimmed, false
 	}
-	text := bytes.TrimRight(h.kept, "\r\n")
-	for cut = h.cut; ; cut = true {
-		result, _ = json.Marshal(string(text)) // a string always encodes
-		if len(result) <= warren.MaxPayloadBytes {
-			return result, cut
+	result, rest := quote(bytes.TrimRight(h.kept, "\r\n"))
+	return result, h.cut || len(rest) > 0
+}
+
+// quote makes a JSON string of as much text as fits a result. It goes piece by piece, because escapes can make
+// text six times as long.
+func quote(text []byte) (quoted json.RawMessage, rest []byte) {
+	quoted = append(make([]byte, 0, len(text)+2), '"')
+	for len(text) > 0 {
+		n := min(len(text), 1024)
+		for stop := n + utf8.UTFMax; n < min(stop, len(text)) && !utf8.RuneStart(text[n]); {
+			n++
 		}
-		text = text[:int64(len(text))*warren.MaxPayloadBytes/int64(len(result))] // escapes make it longer
+		piece, _ := json.Marshal(string(text[:n])) // a string always encodes
+		if len(quoted)+len(piece)-1 > warren.MaxPayloadBytes {
+			break
+		}
+		quoted, text = append(quoted, piece[1:len(piece)-1]...), text[n:]
 	}
+	return append(quoted, '"'), text
 }
 
 // tail keeps the end of a stream.

@@ -23,6 +23,14 @@ type report struct {
 	Snooze *duration `json:"snooze"`
 }
 
+// duration is text like "30s".
+type duration struct{ time.Duration }
+
+func (d *duration) UnmarshalText(text []byte) (err error) {
+	d.Duration, err = parseDuration(string(text))
+	return err
+}
+
 func parseReport(line []byte) (r report, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()

@@ -3,6 +3,7 @@
 package devstack
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -73,7 +74,7 @@ func FreePort(except ...int) (port int, err error) {
 }
 
 func tryPort(port int) error {
-	listener, err := net.Listen("tcp", address(port))
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address(port))
 	if err != nil {
 		return err
 	}

@@ -123,7 +123,10 @@ func (w *Worker) fetchArgs(ctx context.Context, run *Run) {
 		run.Args, err = w.store.Args(ctx, run.Chain())
 		return err
 	}
-	for database.try(ctx, fetch) != nil && database.rest(ctx) {
+	for database.try(ctx, fetch) != nil {
+		if !database.rest(ctx) {
+			return
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -106,6 +107,17 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	Receive(p.t, p.exited)
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// PeakMemory waits for the process to end, and returns the most memory that it or a child of it had, in bytes.
+func (p *Process) PeakMemory() int64 {
+	p.t.Helper()
+	p.Wait()
+	peak := p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS != "darwin" {
+		peak <<= 10
+	}
+	return peak
 }
 
 // Line waits for a command to write a line to a file in the worker's folder, and returns it.

@@ -1,0 +1,77 @@
+//go:build unix
+
+package cli_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/devstack"
+	"github.com/warrenjobs/warren/internal/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m, devstack.Options{}) }
+
+// Each script in testdata gets an empty database. `exits N COMMAND...` runs a command that must have that status.
+func TestScripts(t *testing.T) {
+	rabbitMQ, binaries := testbed.Stack(t).RabbitMQ, testbed.Binaries(t)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("PATH", binaries+":"+env.Getenv("PATH"))
+			env.Setenv("WARREN_DATABASE_URL", testbed.EmptyDatabase(t))
+			env.Setenv("WARREN_AMQP_URL", rabbitMQ.AMQPURL())
+			env.Setenv("WARREN_STOMP_URL", rabbitMQ.STOMPURL())
+			env.Setenv("WARREN_NAMESPACE", filepath.Base(env.WorkDir))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				status := "exit status 0"
+				if err := ts.Exec(args[1], args[2:]...); err != nil {
+					status = err.Error()
+				}
+				if status != "exit status "+args[0] {
+					ts.Fatalf("got %s", status)
+				}
+			},
+		},
+	})
+}
+
+func TestWorkerDevRunsJobsAndKeepsThemBetweenRuns(t *testing.T) {
+	b := testbed.New(t, warren.ModePolling) // its own URLs are there to be ignored
+	dir, err := devstack.TempDir()
+	require.NoError(t, err)
+	defer os.RemoveAll(dir)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "warren.toml"), []byte("[kinds.echo]\ncommand = ['cat']"), 0o600))
+	produce := func(command string) string {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", ". data/env; warren-producer "+command)
+		cmd.Dir, cmd.Env = dir, b.Env()[:1]
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, string(output))
+		return string(output)
+	}
+
+	for run, mode := range []string{"", "Stomp"} {
+		dev := b.Start(dir, []string{"WARREN_MODE=" + mode}, "dev", "--dir", "data")
+		b.Until("it has started", func() bool { return strings.Count(b.Log.String(), "worker started") > run })
+		assert.Contains(t, produce("enqueue echo 42 --wait-timeout 20s --json"), `"id":`+strconv.Itoa(run+1))
+		assert.Equal(t, run+1, strings.Count(produce("jobs list --json"), `"result":42`))
+		dev.Signal(syscall.SIGINT)
+		assert.Zero(t, dev.Wait())
+	}
+	assert.Contains(t, b.Log.String(), `"mode":"amqp"`)
+	assert.Contains(t, b.Log.String(), `"mode":"stomp"`)
+	assert.Zero(t, testbed.Value[int](b, "select count(*) from warren.jobs"))
+}

@@ -1,0 +1,91 @@
+//go:build unix
+
+package warren_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/testbed"
+)
+
+func list(b *testbed.Bed, filter warren.Filter) (ids []int64) {
+	for job, err := range b.Jobs(b.T.Context(), filter) {
+		require.NoError(b.T, err)
+		ids = append(ids, job.ID)
+	}
+	return ids
+}
+
+func TestAListShowsLastLinksNewestFirst(t *testing.T) {
+	b := newBed(t)
+	b.Work(warren.WorkerConfig{}, func(w *warren.Worker) {
+		echo.Handle(w, func(_ context.Context, run *rawRun) error {
+			if run.Job.Retries == 0 {
+				return errors.New("once more")
+			}
+			return nil
+		})
+	})
+	first := b.Put(echo.Request(nil, warren.WithKey("k")))
+	retry := b.Succeeds(first).ID
+	failed := b.End(b.Put(echo.Request(nil, warren.WithMaxRetries(0)))).ID
+	waiting := b.Put(warren.Request{Kind: "other", Queue: "q"})
+
+	assert.Equal(t, []int64{waiting, failed, retry}, list(b, warren.Filter{}))
+	assert.Equal(t, []int64{waiting, failed}, list(b, warren.Filter{Limit: 2}))
+	assert.Equal(t, []int64{failed}, list(b, warren.Filter{State: warren.StateFailed}))
+	assert.Equal(t, []int64{failed, first}, list(b, warren.Filter{State: warren.StateFailed, Attempts: true}))
+	assert.Equal(t, []int64{retry}, list(b, warren.Filter{Key: "k"}))
+	assert.Equal(t, []int64{waiting}, list(b, warren.Filter{State: warren.StateQueued, Kind: "other", Queue: "q"}))
+	assert.Empty(t, list(b, warren.Filter{Kind: "' or true --"}))
+	for _, err := range b.Jobs(t.Context(), warren.Filter{State: "done"}) {
+		assert.ErrorContains(t, err, "state must be one of")
+	}
+}
+
+func TestAListPagesThroughManyJobsAndLargeOnes(t *testing.T) {
+	b := newBed(t)
+	ids := b.PutAll(slices.Concat(
+		slices.Repeat([]warren.Request{echo.Request(nil)}, 700), slices.Repeat([]warren.Request{echo.Request(jsonOfSize(6 << 20))}, 4))...)
+	slices.Reverse(ids)
+	assert.Equal(t, ids, list(b, warren.Filter{}))
+	assert.Equal(t, ids[:333], list(b, warren.Filter{Limit: 333}))
+}
+
+func TestAnUnknownIDIsNotFoundAndAWaitEndsWithItsContext(t *testing.T) {
+	b := newBed(t)
+	_, err := b.Job(t.Context(), 7)
+	require.ErrorIs(t, err, warren.ErrNotFound)
+	_, err = b.Wait(t.Context(), 7)
+	require.ErrorIs(t, err, warren.ErrNotFound)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err = b.Wait(ctx, b.Put(echo.Request(nil)))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestAJobKeepsItsShapeThroughJSON(t *testing.T) {
+	at := time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC)
+	job := warren.Job{
+		ID: 2, Kind: "k", State: warren.StateQueued, Args: []byte(`{"n":12345678901234567890}`), Queue: "q", Priority: 2, NotBefore: at,
+		MaxRetries: new(0), Timeout: 90 * time.Second, FirstJobID: 1, Current: warren.Link{ID: 2, State: warren.StateQueued}, EnqueuedAt: at,
+	}
+	encoded, err := json.Marshal(job)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"id":2,"kind":"k","state":"queued","args":{"n":12345678901234567890},"queue":"q","latest":false,"priority":2,
+		"not_before":"2027-01-02T03:04:05Z","max_retries":0,"timeout":"1m30s","retries":0,"first_job_id":1,
+		"current":{"id":2,"state":"queued"},"enqueued_at":"2027-01-02T03:04:05Z"}`, string(encoded))
+	var decoded warren.Job
+	require.NoError(t, json.Unmarshal(encoded, &decoded))
+	assert.Equal(t, job, decoded)
+}

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Installs PostgreSQL and RabbitMQ if they are missing. The tests, the demo and the benchmark start private
+# instances of them; they never use the system's.
+set -eu
+
+found() { # a program, and where packages keep it off the PATH
+	command -v "$1" >/dev/null && return
+	shift
+	for place; do [ -x "$place" ] && return; done
+	return 1
+}
+
+debian='' brew=''
+need() { debian="$debian $1" brew="$brew ${2:-}"; }
+found initdb /usr/lib/postgresql/[1-9][0-9]/bin/initdb /usr/pgsql-*/bin/initdb \
+	/opt/homebrew/opt/postgresql*/bin/initdb /usr/local/opt/postgresql*/bin/initdb || need postgresql postgresql@17
+found rabbitmq-server /usr/lib/rabbitmq/bin/rabbitmq-server /opt/homebrew/sbin/rabbitmq-server \
+	/usr/local/sbin/rabbitmq-server || need rabbitmq-server rabbitmq
+if [ "${1:-}" = --for-tests ]; then
+	found ps || need procps
+	found gcc || need 'gcc libc6-dev' # for the race detector
+fi
+[ -n "$debian" ] || exit 0
+
+# shellcheck disable=SC2086 # the lists are to be split
+if command -v apt-get >/dev/null; then
+	sudo=
+	[ "$(id -u)" = 0 ] || sudo=sudo
+	echo "Installing with ${sudo:+sudo }apt-get:$debian"
+	$sudo apt-get update -qq
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $debian
+elif command -v brew >/dev/null; then
+	echo "Installing with Homebrew:$brew"
+	brew install $brew
+else
+	echo "Please install these packages (PostgreSQL 15 or later, RabbitMQ 3.10 or later), then try again:$debian" >&2
+	exit 1
+fi

@@ -102,7 +102,7 @@ func checkBrokerURL(variable, text, scheme string) error {
 		return nil
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != scheme && u.Scheme != scheme+"s" || u.Host == "" || spillsPassword(u) {
+	if err != nil || u.Scheme != scheme && u.Scheme != scheme+"s" || u.Host == "" || spillsPassword(text) {
 		return invalidSetting(variable, "must look like "+scheme+"[s]://user:pass@host:port/vhost"+escapeHint)
 	}
 	return nil
@@ -111,18 +111,21 @@ func checkBrokerURL(variable, text, scheme string) error {
 const escapeHint = ", with any / ? # % @ in the password percent-encoded"
 
 // spillsPassword reports a URL whose password has an unescaped delimiter, so that parts of it would be taken for
-// the host and the path, and appear in errors.
-func spillsPassword(u *url.URL) bool {
-	return u.User == nil && strings.Contains(u.Host, ":") &&
-		(strings.Contains(u.EscapedPath()+u.Fragment, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@"))
+// the host or the path, and appear in errors. Such a URL has an @ that neither ends the password nor is in the value
+// of a parameter.
+func spillsPassword(text string) bool {
+	_, rest, isURL := strings.Cut(text, "://")
+	return isURL && !unspilled.MatchString(rest)
 }
+
+var unspilled = regexp.MustCompile(`^([^/?#@]*@)?[^/?#@]*(/[^?#@]*)?(\?\w+=[^#]*)?$`)
 
 func (c Config) poolConfig() (*pgxpool.Config, error) {
 	if c.DatabaseURL == "" {
 		return nil, invalidSetting("WARREN_DATABASE_URL", "is required, like postgres://user:pass@host:5432/database")
 	}
 	cfg, err := pgxpool.ParseConfig(c.DatabaseURL)
-	if u, urlErr := url.Parse(c.DatabaseURL); err != nil || urlErr == nil && spillsPassword(u) {
+	if err != nil || spillsPassword(c.DatabaseURL) {
 		return nil, invalidSetting("WARREN_DATABASE_URL", "must look like postgres://user:pass@host:5432/database"+
 			escapeHint+", and name only valid options and readable files")
 	}

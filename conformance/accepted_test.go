@@ -22,7 +22,7 @@ func TestACommittedJobRunsAndARolledBackOneNever(t *testing.T) {
 	inEachMode(t, func(t *testing.T, b *bed) {
 		ctx, j := t.Context(), newJournal()
 		b.Work(config{}, handling(j.handle))
-		db, err := sql.Open("pgx", b.Config.DatabaseURL)
+		db, err := sql.Open("pgx", b.AppURL())
 		require.NoError(t, err)
 		defer db.Close()
 

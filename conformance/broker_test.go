@@ -21,7 +21,7 @@ func TestADeliveryIsAckedAfterItsClaimCommitsAndBeforeItsHandlerEnds(t *testing.
 	t.Parallel()
 	inModes(t, brokerModes, func(t *testing.T, b *bed) {
 		j := newJournal()
-		b.Work(config{}, handling(j.handle))
+		b.Work(config{Lease: time.Minute}, handling(j.handle))
 		b.InMode(b.Config.Mode)
 		b.Exec(`create function stall() returns trigger language plpgsql as
 			'begin perform pg_advisory_xact_lock_shared(1); return null; end';

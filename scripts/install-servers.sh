@@ -17,6 +17,7 @@ found initdb /usr/lib/postgresql/[1-9][0-9]/bin/initdb /usr/pgsql-*/bin/initdb \
 found rabbitmq-server /usr/lib/rabbitmq/bin/rabbitmq-server /opt/homebrew/sbin/rabbitmq-server \
 	/usr/local/sbin/rabbitmq-server || need rabbitmq-server rabbitmq
 if [ "${1:-}" = --for-tests ]; then
+	found pgbouncer /usr/sbin/pgbouncer || need pgbouncer pgbouncer
 	found ps || need procps
 	found gcc || need 'gcc libc6-dev' # for the race detector
 fi

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"math"
 	"os/signal"
 	"sync"
 	"syscall"
@@ -39,23 +40,38 @@ func Guard(orders io.Reader) {
 	allAlarm := time.AfterFunc(time.Hour, func() { kill(false) })
 
 	for lines := bufio.NewScanner(orders); lines.Scan(); {
-		is := func(format string, values ...any) bool {
-			_, err := fmt.Sscanf(lines.Text()+"\n", format, values...)
-			return err == nil
-		}
-		var group int
-		var keyed bool
-		var keyedLeft, allLeft time.Duration
+		o := parseOrder(lines.Text())
 		mu.Lock()
-		switch {
-		case is(watchOrder, &group, &keyed) && group > 1: // to kill(2), -1 and 0 mean far more than a group
-			groups[group] = keyed
-		case is(forgetOrder, &group):
-			delete(groups, group)
-		case is(aliveOrder, &keyedLeft, &allLeft):
-			keyedAlarm.Reset(keyedLeft * time.Millisecond)
-			allAlarm.Reset(allLeft * time.Millisecond)
+		switch o.format {
+		case watchOrder:
+			groups[o.group] = o.keyed
+		case forgetOrder:
+			delete(groups, o.group)
+		case aliveOrder:
+			keyedAlarm.Reset(o.keyedLeft * time.Millisecond)
+			allAlarm.Reset(o.allLeft * time.Millisecond)
 		}
 		mu.Unlock()
 	}
+}
+
+type order struct {
+	format             string // empty for a line that is none
+	group              int
+	keyed              bool
+	keyedLeft, allLeft time.Duration
+}
+
+func parseOrder(line string) (o order) {
+	is := func(format string, values ...any) bool {
+		_, err := fmt.Sscanf(line+"\n", format, values...)
+		o.format = format
+		return err == nil
+	}
+	// To kill(2), the groups 0 and 1 mean far more than a group.
+	if is(watchOrder, &o.group, &o.keyed) && o.group > 1 && o.group <= math.MaxInt32 ||
+		is(forgetOrder, &o.group) || is(aliveOrder, &o.keyedLeft, &o.allLeft) {
+		return o
+	}
+	return order{}
 }

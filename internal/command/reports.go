@@ -34,7 +34,7 @@ func (d *duration) UnmarshalText(text []byte) (err error) {
 func parseReport(line []byte) (r report, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&r); err == nil && decoder.More() {
+	if err = decoder.Decode(&r); err == nil && !json.Valid(line) {
 		err = errors.New("a line must hold one JSON object")
 	}
 	return r, err

@@ -65,13 +65,17 @@ func (p *Postgres) Start(ctx context.Context) error {
 	if p.server, err = spawn(cmd, filepath.Join(p.dir, "server.log"), syscall.SIGQUIT); err != nil {
 		return err
 	}
-	return p.server.await(ctx, func(ctx context.Context) error {
-		conn, err := pgconn.Connect(ctx, p.URL("postgres"))
+	return p.server.await(ctx, accepts(p.URL("postgres")))
+}
+
+func accepts(url string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		conn, err := pgconn.Connect(ctx, url)
 		if err != nil {
 			return err
 		}
 		return conn.Close(ctx)
-	})
+	}
 }
 
 // Stop shuts the server down cleanly.

@@ -84,6 +84,16 @@ func (r *RabbitMQ) Control(ctx context.Context, args ...string) (string, error) 
 	return string(output), nil
 }
 
+// MemoryAlarm raises or clears a memory alarm, under which the node blocks every connection that publishes.
+func (r *RabbitMQ) MemoryAlarm(ctx context.Context, on bool) error {
+	watermark := "0.4"
+	if on {
+		watermark = "0"
+	}
+	_, err := r.Control(ctx, "set_vm_memory_high_watermark", watermark)
+	return err
+}
+
 func (r *RabbitMQ) end(signal syscall.Signal) {
 	r.server.end(signal)
 	r.portMapper.end(syscall.SIGKILL)

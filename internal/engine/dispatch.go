@@ -49,7 +49,7 @@ func (w *Worker) dispatch(ctx, alive context.Context) (sure bool) {
 	}
 	d := &dispatcher{
 		Worker: w, sweeps: sweeps{interval: w.cfg.PollInterval}, contended: newContended(),
-		database: trouble{log: w.log, doing: "claim jobs"},
+		database: w.newTrouble("claim jobs"),
 	}
 	for ctx.Err() == nil {
 		if wait := d.step(alive); wait > 0 {

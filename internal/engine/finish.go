@@ -24,7 +24,7 @@ type finisher struct {
 
 func newFinisher(w *Worker) *finisher {
 	return &finisher{
-		Worker: w, added: wake.New(), database: trouble{log: w.log, doing: "store outcomes"},
+		Worker: w, added: wake.New(), database: w.newTrouble("store outcomes"),
 		contended: newContended(), busy: map[int64]store.Outcome{},
 	}
 }

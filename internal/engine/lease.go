@@ -62,7 +62,7 @@ func (l *lease) keep(ctx context.Context) {
 		}
 	})
 	defer alarm.Stop()
-	database := trouble{log: w.log, doing: "renew the lease"}
+	database := w.newTrouble("renew the lease")
 	interval := min(w.cfg.Lease/5, time.Second)
 	for pause := interval; l.check.Wait(ctx, pause); {
 		err := l.renew(ctx)

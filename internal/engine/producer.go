@@ -34,6 +34,7 @@ type Producer struct {
 type ticket struct {
 	request store.Request
 	done    chan struct{}
+	leave   func() // once it is sent: says that its caller no longer waits
 	answer  store.Answer
 	err     error
 }
@@ -101,11 +102,7 @@ func (p *Producer) join(t *ticket) error {
 	p.waiting = append(p.waiting, t)
 	if !p.inFlight {
 		p.inFlight = true
-		p.sending.Go(func() {
-			for batch := p.take(); len(batch) > 0; batch = p.take() {
-				p.send(batch)
-			}
-		})
+		p.sending.Go(p.sendAll)
 	}
 	return nil
 }
@@ -117,26 +114,45 @@ func (p *Producer) withdraw(t *ticket) bool {
 	i := slices.Index(p.waiting, t)
 	if i >= 0 {
 		p.waiting = slices.Delete(p.waiting, i, i+1)
+	} else {
+		t.leave()
 	}
 	return i >= 0
 }
 
-func (p *Producer) take() []*ticket {
+// sendAll gives each batch a context of its own, which ends only when all of its callers have left.
+func (p *Producer) sendAll() {
+	for more := true; more; {
+		ctx, cancel := context.WithTimeout(context.Background(), mergedTimeout)
+		batch := p.take(cancel)
+		if more = len(batch) > 0; more {
+			p.send(ctx, batch)
+		}
+		cancel()
+	}
+}
+
+func (p *Producer) take(abandon func()) []*ticket {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	n := 0
 	for bytes := 0; n < len(p.waiting) && store.BatchHasRoom(n, bytes); n++ {
 		bytes += p.waiting[n].request.Size()
 	}
-	batch := p.waiting[:n]
+	batch, callers := p.waiting[:n], n
+	leave := func() {
+		if callers--; callers == 0 {
+			abandon()
+		}
+	}
+	for _, t := range batch {
+		t.leave = leave
+	}
 	p.waiting, p.inFlight = slices.Clone(p.waiting[n:]), n > 0
 	return batch
 }
 
-// send belongs to no one caller, so no caller's context can cancel it for the others.
-func (p *Producer) send(batch []*ticket) {
-	ctx, cancel := context.WithTimeout(context.Background(), mergedTimeout)
-	defer cancel()
+func (p *Producer) send(ctx context.Context, batch []*ticket) {
 	requests := make([]store.Request, len(batch))
 	for i, t := range batch {
 		requests[i] = t.request
@@ -144,8 +160,8 @@ func (p *Producer) send(batch []*ticket) {
 	relay := !p.broker.Publisher.Up()
 	answers, err := p.store.EnqueueEach(ctx, requests, relay)
 	if store.BadValue(err) && len(batch) > 1 { // one request must not fail the others
-		p.send(batch[:len(batch)/2])
-		p.send(batch[len(batch)/2:])
+		p.send(ctx, batch[:len(batch)/2])
+		p.send(ctx, batch[len(batch)/2:])
 		return
 	}
 	if err == nil && !relay {

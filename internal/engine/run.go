@@ -118,7 +118,7 @@ func (w *Worker) fetchArgs(ctx context.Context, run *Run) {
 		return
 	}
 	defer w.argsFetches.Release(1)
-	database := trouble{log: w.log, doing: "fetch a job's args"}
+	database := w.newTrouble("fetch a job's args")
 	fetch := func(ctx context.Context) (err error) {
 		run.Args, err = w.store.Args(ctx, run.Chain())
 		return err

@@ -14,14 +14,21 @@ import (
 type trouble struct {
 	log      zerolog.Logger
 	doing    string
+	patience time.Duration
 	failures int
 	timeouts int
 }
 
-// try gives a call 10 s, so that a silent connection cannot hold a loop for ever, and twice as long after each
-// timeout, so that one that really is slow gets through.
+// newTrouble is for a loop that does what doing says. An admin who asks for a short lease wants a silent connection
+// given up soon, too.
+func (w *Worker) newTrouble(doing string) trouble {
+	return trouble{log: w.log, doing: doing, patience: min(max(w.cfg.Lease, 3*time.Second), 10*time.Second)}
+}
+
+// try bounds a call, so that a silent connection cannot hold a loop for ever. The bound doubles after each timeout,
+// so that a call that really is slow gets through.
 func (t *trouble) try(ctx context.Context, call func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, 10*time.Second<<min(t.timeouts, 6))
+	bounded, cancel := context.WithTimeout(ctx, t.patience<<min(t.timeouts, 8))
 	defer cancel()
 	err := call(bounded)
 	if err == nil {

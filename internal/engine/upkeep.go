@@ -15,7 +15,7 @@ const (
 
 // rescue takes back the jobs of other workers whenever a heartbeat finds one overdue.
 func (w *Worker) rescue(ctx context.Context) {
-	database := trouble{log: w.log, doing: "rescue jobs"}
+	database := w.newTrouble("rescue jobs")
 	// A new worker cannot know whether Postgres was just away. If so, the others renew within this moment.
 	wake.Sleep(ctx, time.Second)
 	for {
@@ -42,7 +42,7 @@ func (w *Worker) rescue(ctx context.Context) {
 // relay announces the jobs that were enqueued in callers' transactions, or without a broker. The leading worker
 // does it for all. If even that one has no broker, it just keeps the outbox empty: the sweeps find those jobs.
 func (w *Worker) relay(ctx context.Context) {
-	database := trouble{log: w.log, doing: "relay jobs from the outbox"}
+	database := w.newTrouble("relay jobs from the outbox")
 	idle := w.cfg.PollInterval
 	if w.feed != nil {
 		idle = 2 * relayInterval
@@ -75,7 +75,7 @@ func (w *Worker) relay(ctx context.Context) {
 
 // inspect looks, now and then, for jobs that would wait for ever.
 func (w *Worker) inspect(ctx context.Context) {
-	database := trouble{log: w.log, doing: "look for jobs that nothing will start"}
+	database := w.newTrouble("look for jobs that nothing will start")
 	warned := map[[2]string]time.Time{}
 	bookmark := ""
 	for pause := time.Second; wake.Sleep(ctx, pause); pause = inspectInterval {

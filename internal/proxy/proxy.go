@@ -71,13 +71,20 @@ func (p *Proxy) Close() {
 }
 
 // Cut closes every connection. New ones are accepted as before.
-func (p *Proxy) Cut() {
+func (p *Proxy) Cut() { p.cut(false) }
+
+// CutSilent closes the connections that have lost bytes.
+func (p *Proxy) CutSilent() { p.cut(true) }
+
+func (p *Proxy) cut(onlySilent bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for c := range p.pairs {
-		c.close()
+		if c.swallow != 0 || !onlySilent {
+			c.close()
+			delete(p.pairs, c)
+		}
 	}
-	clear(p.pairs)
 }
 
 // Refuse closes every connection, and new ones too until Heal.

@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -59,10 +60,12 @@ func (r records[T, P]) Scan(src any) error {
 	*r.into = make([]T, columns[0].length)
 	for n := range *r.into {
 		for i := range columns {
-			if element := columns[i].next(); element != nil {
-				if err := plans[i].Scan(element, fields[i]); err != nil {
-					return fmt.Errorf("field %d of %T: %w", i+1, row, err)
-				}
+			element, err := columns[i].next()
+			if element != nil {
+				err = plans[i].Scan(element, fields[i])
+			}
+			if err != nil {
+				return fmt.Errorf("field %d of %T: %w", i+1, row, err)
 			}
 		}
 		(*r.into)[n], row = row, zero
@@ -70,22 +73,33 @@ func (r records[T, P]) Scan(src any) error {
 	return nil
 }
 
-// array reads the elements of a non-empty, one-dimensional array in binary format, one by one and in place.
+// array reads the elements of a one-dimensional array in binary format, one by one and in place.
 type array struct {
-	elementOID, length uint32
-	rest               []byte
+	elementOID uint32
+	length     int
+	rest       []byte
 }
 
 // openArray reads the header: five 32-bit words, for the dimensions, flags, element type, length and lower bound.
+// That of an empty array is shorter.
 func openArray(src []byte) array {
-	return array{elementOID: binary.BigEndian.Uint32(src[8:]), length: binary.BigEndian.Uint32(src[12:]), rest: src[20:]}
+	if len(src) < 20 {
+		return array{}
+	}
+	length := min(int64(binary.BigEndian.Uint32(src[12:])), int64(len(src)))
+	return array{elementOID: binary.BigEndian.Uint32(src[8:]), length: int(length), rest: src[20:]}
 }
 
 // next returns nil for a null.
-func (a *array) next() (element []byte) {
-	size := int32(binary.BigEndian.Uint32(a.rest))
-	if a.rest = a.rest[4:]; size >= 0 {
+func (a *array) next() (element []byte, err error) {
+	if len(a.rest) < 4 {
+		return nil, io.ErrUnexpectedEOF
+	}
+	size := int(int32(binary.BigEndian.Uint32(a.rest)))
+	if a.rest = a.rest[4:]; size > len(a.rest) {
+		return nil, io.ErrUnexpectedEOF
+	} else if size >= 0 {
 		element, a.rest = a.rest[:size], a.rest[size:]
 	}
-	return element
+	return element, nil
 }

@@ -43,10 +43,16 @@ func New(t *testing.T, mode warren.Mode) *Bed {
 	}
 	b.Config.Logger = new(zerolog.New(b.Log).Level(zerolog.InfoLevel).With().Timestamp().Logger())
 	var err error
-	b.Pool, err = pgxpool.New(t.Context(), b.Config.DatabaseURL)
+	b.Pool, err = pgxpool.New(t.Context(), b.AppURL())
 	require.NoError(t, err)
 	t.Cleanup(b.Pool.Close)
 	return b.With(func(*warren.Config) {})
+}
+
+// AppURL is the database's URL for the application's own statements, which must not be prepared behind PgBouncer.
+// Warren needs no such setting.
+func (b *Bed) AppURL() string {
+	return b.Config.DatabaseURL + "?default_query_exec_mode=cache_describe"
 }
 
 // With returns the same installation, through another client with other settings.

@@ -66,13 +66,19 @@ type Process struct {
 // It is killed at cleanup.
 func (b *Bed) Spawn(handlers string, env ...string) *Process {
 	b.T.Helper()
-	dir := b.T.TempDir()
-	require.NoError(b.T, os.WriteFile(filepath.Join(dir, "warren.toml"), []byte(handlers), 0o600))
-	p := b.Start(dir, env, "run")
+	p := b.Start(b.HandlersDir(handlers), env, "run")
 	b.Until("the worker is registered", func() bool {
 		return Value[bool](b, "select exists (select from warren.worker where id like $1)", fmt.Sprintf("%%:%d:%%", p.PID()))
 	})
 	return p
+}
+
+// HandlersDir is a new folder with this as its warren.toml.
+func (b *Bed) HandlersDir(handlers string) string {
+	b.T.Helper()
+	dir := b.T.TempDir()
+	require.NoError(b.T, os.WriteFile(filepath.Join(dir, "warren.toml"), []byte(handlers), 0o600))
+	return dir
 }
 
 // Start starts warren-worker in a folder. It is killed at cleanup.

@@ -1,7 +1,8 @@
 //go:build unix
 
 // Package testbed gives each test a database and a broker namespace of its own, on real servers that all tests of
-// a package share. A server that is not installed fails the test.
+// a package share. A server that is not installed fails the test. With WARREN_TEST_PGBOUNCER set, every connection
+// to a test's database goes through PgBouncer in transaction mode.
 package testbed
 
 import (
@@ -86,8 +87,22 @@ func database(t testing.TB, from string) string {
 	t.Helper()
 	postgres, name := Stack(t).Postgres, "t_"+strings.ToLower(rand.Text())
 	require.NoError(t, administer(t.Context(), postgres, "create database "+name+" template "+from))
-	return postgres.URL(name)
+	if os.Getenv("WARREN_TEST_PGBOUNCER") == "" {
+		return postgres.URL(name)
+	}
+	pooler, err := sharedPooler()
+	require.NoError(t, err)
+	return pooler.URL(name)
 }
+
+var sharedPooler = sync.OnceValues(func() (*devstack.PgBouncer, error) {
+	stack, _ := sharedStack() // it has started
+	pooler, err := stack.Postgres.StartPgBouncer(context.Background())
+	if err == nil {
+		atExit(func() error { pooler.Stop(); return nil })
+	}
+	return pooler, err
+})
 
 func administer(ctx context.Context, postgres *devstack.Postgres, sql string) error {
 	conn, err := pgx.Connect(ctx, postgres.URL("postgres"))

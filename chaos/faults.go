@@ -20,7 +20,7 @@ type fault struct {
 	strike func(context.Context, *world) error
 }
 
-var killWorker = fault{"worker killed", func(_ context.Context, w *world) error { return w.restart(w.anyWorker(), syscall.SIGKILL) }}
+var killWorker = fault{"worker killed", func(ctx context.Context, w *world) error { return w.restart(w.victim(ctx), syscall.SIGKILL) }}
 
 var allFaults = []fault{
 	killWorker,
@@ -63,7 +63,7 @@ var allFaults = []fault{
 
 func freeze(d time.Duration) func(context.Context, *world) error {
 	return func(ctx context.Context, w *world) error {
-		l := w.anyWorker().current()
+		l := w.victim(ctx).current()
 		from, err := now(), l.cmd.Process.Signal(syscall.SIGSTOP)
 		wake.Sleep(ctx, d)
 		err = errors.Join(err, l.cmd.Process.Signal(syscall.SIGCONT))
@@ -95,7 +95,7 @@ func databaseLink(n *node) *proxy.Proxy { return n.database }
 // lost bytes stay silent afterwards.
 func swallow(link func(*node) *proxy.Proxy, d proxy.Direction) func(context.Context, *world) error {
 	return func(ctx context.Context, w *world) error {
-		for _, n := range []*node{w.anyWorker(), w.producers[w.random.IntN(len(w.producers))]} {
+		for _, n := range []*node{w.victim(ctx), w.producers[w.random.IntN(len(w.producers))]} {
 			link(n).Swallow(d)
 			defer link(n).Heal()
 		}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // roleVariable tells a copy of this program to be a worker or a producer.
@@ -18,7 +19,7 @@ const roleVariable = "CHAOS_ROLE"
 
 func main() {
 	playRole()
-	p := plan{deck: allFaults}
+	p := plan{deck: allFaults, faultLasts: 4 * time.Second}
 	flag.IntVar(&p.jobs, "jobs", 1_000_000, "enqueue at least this many jobs")
 	flag.IntVar(&p.keys, "keys", 10_000, "spread over this many keys")
 	flag.IntVar(&p.faults, "faults", 200, "strike this many times")

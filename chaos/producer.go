@@ -80,10 +80,14 @@ func (c *caller) callOnce(ctx context.Context) int {
 	for i := range requests {
 		requests[i] = c.request(jobArgs{Call: id, Index: i})
 	}
+	c.enqueue(ctx, id, requests)
+	return size
+}
+
+func (c *caller) enqueue(ctx context.Context, id string, requests []warren.Request) {
 	if _, err := c.client.EnqueueMany(ctx, requests); !errors.Is(err, warren.ErrOutcomeUnknown) {
 		c.answered(id, err == nil)
 	}
-	return size
 }
 
 const transactionJobs = 3

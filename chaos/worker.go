@@ -31,7 +31,7 @@ type jobArgs struct {
 }
 
 // The timeout frees a handler whose own connection has gone silent.
-var settings = []warren.KindOption{warren.KindTimeout(2 * lease), warren.KindMaxRetries(100)}
+var settings = []warren.KindOption{warren.KindTimeout(3 * lease), warren.KindMaxRetries(100)}
 
 var (
 	plain   = warren.NewKind[jobArgs]("plain", settings...)
@@ -86,10 +86,11 @@ func work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	plain.Handle(worker, a.journalled(func(context.Context, *warren.Run[jobArgs], *returned) error { return nil }))
+	plain.Handle(worker, a.journalled(takeTime))
 	write.Handle(worker, a.journalled(a.writeEffect))
 	refresh.Handle(worker, a.journalled(func(ctx context.Context, run *warren.Run[jobArgs], r *returned) error {
-		return a.pool.QueryRow(ctx, "select count(*) from change where key = $1", run.Job.Key).Scan(&r.Changes)
+		err := a.pool.QueryRow(ctx, "select count(*) from change where key = $1", run.Job.Key).Scan(&r.Changes)
+		return errors.Join(err, takeTime(ctx, run, r))
 	}))
 	probe.Handle(worker, func(context.Context, *warren.Run[struct{}]) error { return nil })
 	return worker.Run(ctx)
@@ -108,12 +109,13 @@ func (a *app) journalled(
 		if run.Args.Flaky && run.Job.Retries == 0 {
 			return errors.New("flaky")
 		}
-		err = body(ctx, run, r)
-		if !wake.Sleep(ctx, run.Args.Lasts) {
-			return ctx.Err()
-		}
-		return err
+		return body(ctx, run, r)
 	}
+}
+
+func takeTime(ctx context.Context, run *warren.Run[jobArgs], _ *returned) error {
+	wake.Sleep(ctx, run.Args.Lasts)
+	return ctx.Err()
 }
 
 // writeEffect goes on to commit even when it is told to stop, so that only Warren's fence can refuse a run that has

@@ -26,7 +26,7 @@ const (
 	producerCount = 3
 	// flowLimit is how long after a fault's end work may take to flow again.
 	flowLimit = 20 * time.Second
-	// faultPace is the least time from one fault to the next, and about the average.
+	// faultPace is the least time from one fault to the next.
 	faultPace = 2 * time.Second
 )
 
@@ -35,13 +35,14 @@ type plan struct {
 	jobs, keys, faults int
 	seed               uint64
 	deck               []fault
+	faultLasts         time.Duration // on average, with its recovery
 	// fleets is how many broker namespaces the workers are split over, if more than one.
 	fleets int
 }
 
 // rate is the jobs a second with which each producer gets through its share in about the time that the faults take.
 func (p plan) rate() float64 {
-	return float64(p.jobs) / producerCount / (float64(p.faults) * 2 * faultPace.Seconds())
+	return float64(p.jobs) / producerCount / (float64(p.faults) * p.faultLasts.Seconds())
 }
 
 // world is a run under way.
@@ -131,7 +132,25 @@ func (w *world) close() {
 	}
 }
 
-func (w *world) anyWorker() *node { return w.workers[w.random.IntN(len(w.workers))] }
+// victim picks a worker, and returns once it is in the middle of some keyed jobs that have others waiting behind them.
+// Half may not start twice, so that their keys pass straight to another worker.
+func (w *world) victim(ctx context.Context) *node {
+	const pairs = 4
+	n, id := w.workers[w.random.IntN(len(w.workers))], w.caller.begin(2*pairs)
+	var requests []warren.Request
+	for i := range pairs {
+		key := warren.WithKey(fmt.Sprint("record:", w.random.IntN(w.keys)))
+		requests = append(requests,
+			[]warren.Kind[jobArgs]{write, plain}[i%2].Request(jobArgs{Call: id, Index: 2 * i, Lasts: lease},
+				key, warren.WithQueue(n.name), warren.WithMaxRetries(i/2*100)),
+			write.Request(jobArgs{Call: id, Index: 2*i + 1}, key))
+	}
+	w.caller.enqueue(ctx, id, requests)
+	ctx, cancel := context.WithTimeout(ctx, lease)
+	defer cancel()
+	_ = w.until(ctx, "select count(*) > 2 from warren.live_job where queue = $1 and token <> 0", n.name) // or they are in line
+	return n
+}
 
 // strike deals the faults like cards, so that each comes up once before any comes up again.
 func (w *world) strike(ctx context.Context) error {

@@ -17,6 +17,7 @@ type Client struct {
 	store    *store.Store
 	broker   engine.Broker
 	producer *engine.Producer
+	sessions *engine.Sessions
 
 	ownPool        *pgxpool.Pool // nil if the pool is the caller's
 	stopPublishing context.CancelFunc
@@ -55,6 +56,9 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.sessions, err = engine.OpenSessions(ctx, c.store, cfg.LockLease); err != nil {
+		return nil, err
+	}
 	c.producer = engine.NewProducer(c.store, c.broker)
 	ctx, c.stopPublishing = context.WithCancel(context.WithoutCancel(ctx))
 	if c.broker.Publisher != nil {
@@ -64,9 +68,10 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	return c, nil
 }
 
-// Close waits for enqueues under way, gives the broker a few seconds at most to take their ids, and disconnects.
-// Stop the client's workers first.
+// Close frees the client's locks, waits for enqueues under way, gives the broker a few seconds at most to take their
+// ids, and disconnects. Stop the client's workers first.
 func (c *Client) Close() {
+	c.sessions.Close()
 	c.producer.Close()
 	c.stopPublishing()
 	c.publishing.Wait()

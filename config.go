@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/rs/zerolog"
@@ -41,6 +42,8 @@ type Config struct {
 	Namespace string
 	// AutoMigrate makes [Open] and [New] bring the schema up to date instead of failing.
 	AutoMigrate bool
+	// LockLease is how soon the keys of a [Lock] are freed if this process dies. The default is 15 s, the least 1 s.
+	LockLease time.Duration
 	// Logger defaults to one that writes warnings and errors to standard error.
 	Logger *zerolog.Logger
 	// EnqueueMiddleware wraps every enqueue. The first is the outermost.
@@ -65,6 +68,10 @@ func checkBrokerName(variable, name string, limit int) error {
 func (c Config) resolved() (Config, error) {
 	if c.Logger == nil {
 		c.Logger = new(zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Logger())
+	}
+	c.LockLease = cmp.Or(c.LockLease, defaultLease)
+	if err := checkLease(c.LockLease); err != nil {
+		return c, err
 	}
 	c.Namespace = cmp.Or(c.Namespace, "warren")
 	if err := checkBrokerName("WARREN_NAMESPACE", c.Namespace, 64); err != nil {

@@ -37,13 +37,16 @@ func TestAnEmptyVariableIsUnsetAndZeroIsZero(t *testing.T) {
 	assert.Equal(t, warren.WorkerConfig{
 		Queues: []string{"default"}, Concurrency: 10, DefaultMaxRetries: new(3), RetryDelay: new(30 * time.Second),
 		PollInterval: time.Second, Lease: 15 * time.Second, ShutdownGrace: new(25 * time.Second),
+		Retention: 168 * time.Hour, RetentionFailed: 720 * time.Hour,
 	}, cfg)
 
-	setEnv(t, "WARREN_QUEUES=b, a,,b", "WARREN_DEFAULT_MAX_RETRIES=0", "WARREN_RETRY_DELAY=0", "WARREN_CONCURRENCY=010\r")
+	setEnv(t, "WARREN_QUEUES=b, a,,b", "WARREN_DEFAULT_MAX_RETRIES=0", "WARREN_RETRY_DELAY=0", "WARREN_CONCURRENCY=010\r",
+		"WARREN_RETENTION=Forever")
 	cfg, err = warren.WorkerConfigFromEnv()
 	require.NoError(t, err)
 	assert.Equal(t, []any{[]string{"a", "b"}, 0, time.Duration(0), 10},
 		[]any{cfg.Queues, *cfg.DefaultMaxRetries, *cfg.RetryDelay, cfg.Concurrency})
+	assert.Equal(t, warren.Forever, cfg.Retention)
 }
 
 func TestAWrongVariableIsNamedAndNoPasswordIsShown(t *testing.T) {
@@ -54,7 +57,7 @@ func TestAWrongVariableIsNamedAndNoPasswordIsShown(t *testing.T) {
 		"WARREN_STOMP_URL=u:s3cret@h", "WARREN_DATABASE_URL=", "WARREN_DATABASE_URL=postgres://u:s3cret@h:port/d",
 		"WARREN_DATABASE_URL=postgres://u:1/s3cret@h/d", "WARREN_DATABASE_URL=password='s3cret", "WARREN_CONCURRENCY=0",
 		"WARREN_CONCURRENCY=many", "WARREN_LEASE=15", "WARREN_LEASE=10ms", "WARREN_POLL_INTERVAL=0s", "WARREN_RETRY_DELAY=-1s",
-		"WARREN_DEFAULT_MAX_RETRIES=-1", "WARREN_QUEUES=a/b", "WARREN_SHUTDOWN_GRACE=soon",
+		"WARREN_DEFAULT_MAX_RETRIES=-1", "WARREN_QUEUES=a/b", "WARREN_SHUTDOWN_GRACE=soon", "WARREN_RETENTION=7d", "WARREN_RETENTION_FAILED=0",
 	} {
 		setEnv(t, pair)
 		_, err := warren.WorkerConfigFromEnv()

@@ -35,7 +35,7 @@ func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]Enqueue
 }
 
 // EnqueueTx stores a job in the caller's transaction: it runs if that commits, and never if it does not.
-// The transaction stays usable after [ErrInvalidRequest].
+// The transaction stays usable after [ErrInvalidRequest] and [ErrQueueFull].
 func (c *Client) EnqueueTx(ctx context.Context, tx pgx.Tx, request Request) (Enqueued, error) {
 	return only(c.EnqueueManyTx(ctx, tx, []Request{request}))
 }
@@ -79,16 +79,16 @@ func (save saveFunc) checked(ctx context.Context, requests []Request) ([]Enqueue
 	if len(requests) == 0 {
 		return nil, nil
 	}
-	refuse := func(i int, reason error) error {
+	refuse := func(i int, sort, reason error) error {
 		if len(requests) == 1 {
-			return fmt.Errorf("%w: %w", ErrInvalidRequest, reason)
+			return fmt.Errorf("%w: %w", sort, reason)
 		}
-		return fmt.Errorf("%w (%d of %d): %w", ErrInvalidRequest, i+1, len(requests), reason)
+		return fmt.Errorf("%w (%d of %d): %w", sort, i+1, len(requests), reason)
 	}
 	stored := make([]store.Request, len(requests))
 	for i := range requests {
 		if err := requests[i].check(); err != nil {
-			return nil, refuse(i, err)
+			return nil, refuse(i, ErrInvalidRequest, err)
 		}
 		stored[i] = requests[i].stored()
 	}
@@ -98,8 +98,10 @@ func (save saveFunc) checked(ctx context.Context, requests []Request) ([]Enqueue
 	}
 	enqueued := make([]Enqueued, len(answers))
 	for i, answer := range answers {
-		if answer.Refusal != "" {
-			return nil, refuse(i, errors.New(answer.Refusal))
+		if answer.QueueFull {
+			return nil, refuse(i, ErrQueueFull, errors.New(answer.Refusal))
+		} else if answer.Refusal != "" {
+			return nil, refuse(i, ErrInvalidRequest, errors.New(answer.Refusal))
 		}
 		enqueued[i] = Enqueued{ID: answer.ID}
 	}

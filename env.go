@@ -9,8 +9,11 @@ import (
 	"github.com/kelseyhightower/envconfig"
 )
 
-// ConfigFromEnv reads WARREN_DATABASE_URL, WARREN_MODE, WARREN_AMQP_URL, WARREN_STOMP_URL, WARREN_NAMESPACE and
-// WARREN_AUTO_MIGRATE. An empty variable is an unset one. An error names the variable and shows no password.
+const number, duration = "a whole number", "a duration with a unit, like 30s or 5m"
+
+// ConfigFromEnv reads WARREN_DATABASE_URL, WARREN_MODE, WARREN_AMQP_URL, WARREN_STOMP_URL, WARREN_NAMESPACE,
+// WARREN_AUTO_MIGRATE and WARREN_LEASE.
+// An empty variable is an unset one. An error names the variable and shows no password.
 func ConfigFromEnv() (Config, error) {
 	// All text, because envconfig takes an empty variable for a value, and quotes values in its errors.
 	var env struct {
@@ -20,6 +23,7 @@ func ConfigFromEnv() (Config, error) {
 		STOMPURL    string `envconfig:"WARREN_STOMP_URL"`
 		Namespace   string `envconfig:"WARREN_NAMESPACE"`
 		AutoMigrate string `envconfig:"WARREN_AUTO_MIGRATE"`
+		Lease       string `envconfig:"WARREN_LEASE"`
 	}
 	if err := envconfig.Process("", &env); err != nil {
 		return Config{}, err
@@ -33,6 +37,9 @@ func ConfigFromEnv() (Config, error) {
 	if cfg.AutoMigrate, err = strconv.ParseBool(cmp.Or(trim(env.AutoMigrate), "false")); err != nil {
 		return Config{}, invalidSetting("WARREN_AUTO_MIGRATE", "must be true or false")
 	}
+	if err := parseInto(&cfg.LockLease, "WARREN_LEASE", env.Lease, time.ParseDuration, duration); err != nil {
+		return Config{}, err
+	}
 	if _, err := cfg.resolved(); err != nil {
 		return Config{}, err
 	}
@@ -40,7 +47,8 @@ func ConfigFromEnv() (Config, error) {
 }
 
 // WorkerConfigFromEnv reads WARREN_QUEUES, WARREN_CONCURRENCY, WARREN_DEFAULT_MAX_RETRIES, WARREN_RETRY_DELAY,
-// WARREN_POLL_INTERVAL, WARREN_LEASE and WARREN_SHUTDOWN_GRACE, and fills in the defaults of those that are unset.
+// WARREN_POLL_INTERVAL, WARREN_LEASE, WARREN_SHUTDOWN_GRACE, WARREN_RETENTION and WARREN_RETENTION_FAILED,
+// and fills in the defaults of those that are unset.
 func WorkerConfigFromEnv() (WorkerConfig, error) {
 	var env struct {
 		Queues            string `envconfig:"WARREN_QUEUES"`
@@ -50,6 +58,8 @@ func WorkerConfigFromEnv() (WorkerConfig, error) {
 		PollInterval      string `envconfig:"WARREN_POLL_INTERVAL"`
 		Lease             string `envconfig:"WARREN_LEASE"`
 		ShutdownGrace     string `envconfig:"WARREN_SHUTDOWN_GRACE"`
+		Retention         string `envconfig:"WARREN_RETENTION"`
+		RetentionFailed   string `envconfig:"WARREN_RETENTION_FAILED"`
 	}
 	if err := envconfig.Process("", &env); err != nil {
 		return WorkerConfig{}, err
@@ -61,7 +71,6 @@ func WorkerConfigFromEnv() (WorkerConfig, error) {
 		}
 	}
 	cfg = cfg.withDefaults()
-	const number, duration = "a whole number", "a duration with a unit, like 30s or 5m"
 	err := cmp.Or(
 		parseInto(&cfg.Concurrency, "WARREN_CONCURRENCY", env.Concurrency, strconv.Atoi, number),
 		parseInto(cfg.DefaultMaxRetries, "WARREN_DEFAULT_MAX_RETRIES", env.DefaultMaxRetries, strconv.Atoi, number),
@@ -69,8 +78,17 @@ func WorkerConfigFromEnv() (WorkerConfig, error) {
 		parseInto(&cfg.PollInterval, "WARREN_POLL_INTERVAL", env.PollInterval, time.ParseDuration, duration),
 		parseInto(&cfg.Lease, "WARREN_LEASE", env.Lease, time.ParseDuration, duration),
 		parseInto(cfg.ShutdownGrace, "WARREN_SHUTDOWN_GRACE", env.ShutdownGrace, time.ParseDuration, duration),
+		parseInto(&cfg.Retention, "WARREN_RETENTION", env.Retention, parseRetention, duration+", or forever"),
+		parseInto(&cfg.RetentionFailed, "WARREN_RETENTION_FAILED", env.RetentionFailed, parseRetention, duration+", or forever"),
 	)
 	return cfg, cmp.Or(err, cfg.check())
+}
+
+func parseRetention(text string) (time.Duration, error) {
+	if strings.EqualFold(text, "forever") {
+		return Forever, nil
+	}
+	return time.ParseDuration(text)
 }
 
 // parseInto leaves the target as it is if the variable is unset.

@@ -15,6 +15,10 @@ var (
 	ErrInvalidConfig = errors.New("invalid setting")
 	// ErrInvalidRequest marks a request or a filter that was refused. The message names the field.
 	ErrInvalidRequest = errors.New("invalid request")
+	// ErrQueueFull marks a request that a queue's max_waiting refused. The message names the queue and the limit.
+	ErrQueueFull = errors.New("refused")
+	// ErrLockTimeout reports that [Client.Lock] gave up. The message names the holder.
+	ErrLockTimeout = store.ErrLockTimeout
 	// ErrNotFound reports that no job has the id.
 	ErrNotFound = store.ErrNotFound
 	// ErrOutcomeUnknown reports an enqueue that may or may not have been stored, because the connection or the
@@ -30,9 +34,12 @@ var (
 var (
 	// ErrTimeout is the cause when the job's timeout has passed. The attempt fails.
 	ErrTimeout = engine.ErrTimeout
+	// ErrCancelled is the cause when someone has cancelled the job. It ends so, whatever the handler returns.
+	ErrCancelled = engine.ErrCancelled
 	// ErrShutdown is the cause when the worker's shutdown grace has passed. The job runs again.
 	ErrShutdown = engine.ErrShutdown
-	// ErrLeaseLost is the cause when other workers are about to take the job back, or have.
+	// ErrLeaseLost is the cause when other workers are about to take the job back, or have. It is also that of
+	// a [Lock] that could not be renewed.
 	ErrLeaseLost = engine.ErrLeaseLost
 )
 

@@ -39,24 +39,3 @@ func (c *Client) Workers(ctx context.Context) ([]WorkerInfo, error) {
 func (c *Client) Served(ctx context.Context, kind, queue string) (bool, error) {
 	return c.store.Served(ctx, kind, queue)
 }
-
-// LockInfo is a key that is held.
-type LockInfo struct {
-	Key    string    `json:"key"`
-	Token  int64     `json:"token"`
-	JobID  int64     `json:"job_id"`
-	Worker string    `json:"worker"`
-	Since  time.Time `json:"since"`
-	// Waiting is how many jobs are in line behind the holder.
-	Waiting int `json:"waiting"`
-}
-
-// Locks lists the keys that are held, by key.
-func (c *Client) Locks(ctx context.Context) ([]LockInfo, error) {
-	stored, err := c.store.Locks(ctx)
-	locks := make([]LockInfo, len(stored))
-	for i, lock := range stored {
-		locks[i] = LockInfo(lock)
-	}
-	return locks, err
-}

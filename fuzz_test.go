@@ -7,6 +7,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func FuzzRate(f *testing.F) {
+	for _, seed := range []string{"10/s", "3/1.5m", "0/1s", "1/", "/", "1/-1s", "1/0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var rate, again Rate
+		if rate.UnmarshalText([]byte(text)) == nil {
+			require.True(t, rate.Jobs > 0 && rate.Period > 0)
+			require.NoError(t, again.UnmarshalText([]byte(rate.String())))
+			require.Equal(t, rate, again)
+		}
+	})
+}
+
 // Whatever is in a password, a URL is either refused without it being quoted, or read so that it stays out of the
 // host and the path, which errors show.
 func FuzzPasswordInURL(f *testing.F) {

@@ -16,7 +16,7 @@ type State string
 const (
 	StateScheduled  State = "scheduled" // not due yet
 	StateQueued     State = "queued"    // due, and waiting for a worker
-	StateBlocked    State = "blocked"   // due, and waiting for another job on its key
+	StateBlocked    State = "blocked"   // due, and waiting for its key
 	StateRunning    State = "running"
 	StateSucceeded  State = "succeeded"
 	StateFailed     State = "failed"
@@ -38,13 +38,40 @@ type Link struct {
 	State State `json:"state"`
 }
 
+// Progress is a job's own word on how far it is.
+type Progress struct {
+	Done int64 `json:"done"`
+	// Total is 0 if it is unknown.
+	Total   int64  `json:"total,omitzero"`
+	Message string `json:"message,omitzero"`
+}
+
+// Level is how much a [Message] matters.
+type Level string
+
+// The levels.
+const (
+	LevelDebug   Level = "debug"
+	LevelInfo    Level = "info"
+	LevelWarning Level = "warning"
+	LevelError   Level = "error"
+)
+
+// Message is a line that a job wrote for people to read.
+type Message struct {
+	Level Level  `json:"level"`
+	Text  string `json:"text"`
+}
+
 // Job is one stored attempt. A retry is another Job, linked to this one. Fields that do not apply are zero, and
 // are left out of its JSON.
 type Job struct {
-	ID    int64           `json:"id"`
-	Kind  string          `json:"kind"`
-	State State           `json:"state"`
-	Args  json.RawMessage `json:"args"`
+	ID    int64  `json:"id"`
+	Kind  string `json:"kind"`
+	State State  `json:"state"`
+	// Paused holds a waiting job back, and asks a running one to wait.
+	Paused bool            `json:"paused"`
+	Args   json.RawMessage `json:"args"`
 
 	Queue     string    `json:"queue"`
 	Key       string    `json:"key,omitzero"`
@@ -66,11 +93,15 @@ type Job struct {
 	SupersededBy int64 `json:"superseded_by,omitzero"`
 	// BlockedBy is the job that holds this one's key, or else the head of its line.
 	BlockedBy int64 `json:"blocked_by,omitzero"`
+	// LockedBy is the session that holds its key, if one does.
+	LockedBy string `json:"locked_by,omitzero"`
 
 	Worker     string          `json:"worker,omitzero"`
 	EnqueuedAt time.Time       `json:"enqueued_at"`
 	StartedAt  time.Time       `json:"started_at,omitzero"`
 	EndedAt    time.Time       `json:"ended_at,omitzero"`
+	Progress   *Progress       `json:"progress,omitzero"`
+	Messages   []Message       `json:"messages,omitzero"`
 	Result     json.RawMessage `json:"result,omitzero"`
 	Error      string          `json:"error,omitzero"`
 }
@@ -108,12 +139,16 @@ func (j *Job) UnmarshalJSON(encoded []byte) error {
 }
 
 func newJob(j store.Job) Job {
+	var messages []Message
+	for _, m := range j.Messages {
+		messages = append(messages, Message{Level: Level(m.Level), Text: m.Text})
+	}
 	return Job{
 		ID: j.ID, Kind: j.Kind, State: State(j.State), Args: j.Args, Queue: j.Queue, Key: j.Key, Latest: j.Latest,
 		Priority: j.Priority, NotBefore: j.NotBefore, MaxRetries: j.MaxRetries, Timeout: j.Timeout, Metadata: j.Metadata,
 		Retries: j.Retries, FirstJobID: j.FirstJobID, PreviousJobID: j.PreviousJobID, NextJobID: j.NextJobID,
 		Current: Link{ID: j.CurrentID, State: State(j.CurrentState)}, SupersededBy: j.SupersededBy, BlockedBy: j.BlockedBy,
 		Worker: j.Worker, EnqueuedAt: j.EnqueuedAt, StartedAt: j.StartedAt.Time, EndedAt: j.EndedAt.Time,
-		Result: j.Result, Error: j.Error,
+		Result: j.Result, Error: j.Error, Paused: j.Paused, LockedBy: j.LockedBy, Progress: (*Progress)(j.Progress), Messages: messages,
 	}
 }

@@ -23,12 +23,25 @@ func (c *Client) Job(ctx context.Context, id int64) (Job, error) {
 // Wait follows a job through its retries and superseders, and returns the attempt that ends it for good. That the
 // job failed is not an error: see [Job.State]. Once it has found the job, Wait outlasts any absence of Postgres.
 func (c *Client) Wait(ctx context.Context, id int64) (Job, error) {
+	return c.Watch(ctx, id, func(Standing) {})
+}
+
+// Standing is how the attempt that does a job's work stands at one moment.
+type Standing struct {
+	Link
+	Paused   bool
+	Progress *Progress
+}
+
+// Watch is [Client.Wait] that also tells how the job stands, at least five times a second.
+func (c *Client) Watch(ctx context.Context, id int64, tell func(Standing)) (Job, error) {
 	for pause, found := 2*time.Millisecond, false; ; pause = min(pause*3/2, 200*time.Millisecond) {
-		last, ended, err := c.store.Follow(ctx, id)
+		now, err := c.store.Follow(ctx, id)
 		if err == nil {
-			id, found = last, true
+			id, found = now.ID, true
+			tell(Standing{Link{now.ID, State(now.State)}, now.Paused, (*Progress)(now.Progress)})
 		}
-		if ended {
+		if State(now.State).Ended() {
 			var job Job
 			if job, err = c.Job(ctx, id); err == nil {
 				return job, nil
@@ -52,6 +65,8 @@ type Filter struct {
 	// Attempts includes the attempts that were retried. Without it only each chain's last link is listed, so that
 	// StateFailed means failed for good.
 	Attempts bool
+	// Live selects only the jobs that have not ended, and Ended only those that have.
+	Live, Ended bool
 	// Limit is the most jobs to list.
 	Limit int
 }
@@ -66,16 +81,32 @@ func (f Filter) check() error {
 	return cmp.Or(checkText("kind", f.Kind), checkText("queue", f.Queue), checkText("key", f.Key))
 }
 
+func (f Filter) stored() (store.Filter, error) {
+	if err := f.check(); err != nil {
+		return store.Filter{}, fmt.Errorf("%w: %w", ErrInvalidRequest, err)
+	}
+	return store.Filter{
+		State: string(f.State), Kind: f.Kind, Queue: f.Queue, Key: f.Key, Attempts: f.Attempts, Live: f.Live, Ended: f.Ended,
+	}, nil
+}
+
+// IDs returns the ids of the jobs that match at this moment, the newest first, for [Client.Cancel] and its like.
+func (c *Client) IDs(ctx context.Context, filter Filter) ([]int64, error) {
+	where, err := filter.stored()
+	if err != nil {
+		return nil, err
+	}
+	return c.store.IDs(ctx, where, cmp.Or(filter.Limit, math.MaxInt))
+}
+
 // Jobs lists jobs, the newest first. It reads a page at a time and holds no connection in between. An error is the
 // last thing that it yields.
 func (c *Client) Jobs(ctx context.Context, filter Filter) iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
-		if err := filter.check(); err != nil {
-			yield(Job{}, fmt.Errorf("%w: %w", ErrInvalidRequest, err))
+		where, err := filter.stored()
+		if err != nil {
+			yield(Job{}, err)
 			return
-		}
-		where := store.Filter{
-			State: string(filter.State), Kind: filter.Kind, Queue: filter.Queue, Key: filter.Key, Attempts: filter.Attempts,
 		}
 		before, left := int64(math.MaxInt64), cmp.Or(filter.Limit, math.MaxInt)
 		for size := 50; left > 0; {

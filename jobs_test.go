@@ -82,7 +82,8 @@ func TestAJobKeepsItsShapeThroughJSON(t *testing.T) {
 	}
 	encoded, err := json.Marshal(job)
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"id":2,"kind":"k","state":"queued","args":{"n":12345678901234567890},"queue":"q","latest":false,"priority":2,
+	assert.JSONEq(t, `{"id":2,"kind":"k","state":"queued","paused":false,
+		"args":{"n":12345678901234567890},"queue":"q","latest":false,"priority":2,
 		"not_before":"2027-01-02T03:04:05Z","max_retries":0,"timeout":"1m30s","retries":0,"first_job_id":1,
 		"current":{"id":2,"state":"queued"},"enqueued_at":"2027-01-02T03:04:05Z"}`, string(encoded))
 	var decoded warren.Job

@@ -37,6 +37,36 @@ func (r *Run[T]) SetResult(result any) error {
 	return nil
 }
 
+// Progress reports how far the job is; a total of 0 is unknown. It may be called any number of times: only the newest
+// report is stored, a few times a second.
+//
+// While the job is paused, Progress waits. It returns an error once ctx is done.
+func (r *Run[T]) Progress(ctx context.Context, done, total int64, message string) error {
+	r.run.SetProgress(store.Progress{Done: done, Total: total, Message: message})
+	return r.AwaitResume(ctx)
+}
+
+// Message adds a line to the job's messages, for people to read. A run keeps 1,000, each cut at 4 KiB.
+func (r *Run[T]) Message(level Level, text string) { r.run.AddMessage(string(level), text) }
+
+// Paused is closed when the job has been asked to pause. It is for a handler that can pause without reporting
+// progress; that then calls [Run.AwaitResume].
+func (r *Run[T]) Paused() <-chan struct{} { return r.run.Paused() }
+
+// AwaitResume waits while the job is paused, and returns an error once ctx is done. That time does not count toward
+// the job's timeout.
+func (r *Run[T]) AwaitResume(ctx context.Context) error { return r.run.AwaitResume(ctx) }
+
+// ActAs lets tx write the guarded records of the job's key. It then commits only if this run still holds the key.
+func (r *Run[T]) ActAs(ctx context.Context, tx pgx.Tx) error {
+	return store.ActAs(ctx, store.PgxTx(tx), r.LockToken)
+}
+
+// ActAsSQL is [Run.ActAs] for a database/sql transaction.
+func (r *Run[T]) ActAsSQL(ctx context.Context, tx *sql.Tx) error {
+	return store.ActAs(ctx, store.SQLTx(tx), r.LockToken)
+}
+
 // CompleteTx makes the job succeed exactly when tx commits, so that the handler's writes happen exactly once.
 // Call it after [Run.SetResult], and commit before the handler returns.
 //

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenjobs/warren/internal/engine"
+	"github.com/warrenjobs/warren/internal/store"
 )
 
 // Middleware wraps every handler of a worker. It calls next to go on, with the context that the handler shall get.
@@ -81,6 +82,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	e := engine.NewWorker(w.client.broker, engine.Config{
 		Queues: w.cfg.Queues, Handlers: w.handlers(), Slots: w.cfg.Concurrency, RetryDelay: *w.cfg.RetryDelay,
 		PollInterval: w.cfg.PollInterval, Lease: w.cfg.Lease, ShutdownGrace: *w.cfg.ShutdownGrace, Log: *w.client.cfg.Logger,
+		Retention: store.Retention{Age: w.cfg.Retention, FailedAge: w.cfg.RetentionFailed},
 	})
 	if !w.engine.CompareAndSwap(nil, e) {
 		return errors.New("this worker has run already; make another with NewWorker")

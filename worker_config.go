@@ -3,11 +3,17 @@ package warren
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
 
+// Forever, as a retention, keeps jobs until they are purged by hand.
+const Forever = time.Duration(math.MaxInt64)
+
 const (
+	day             = 24 * time.Hour
+	defaultLease    = 15 * time.Second
 	maxRetriesLimit = 10_000
 	maxConcurrency  = 100_000
 )
@@ -28,6 +34,9 @@ type WorkerConfig struct {
 	Lease time.Duration
 	// ShutdownGrace is how long a stopping worker waits before it interrupts its jobs. The default is 25 s.
 	ShutdownGrace *time.Duration
+	// Retention is how long a chain is kept after it has ended, and RetentionFailed the same for one that failed.
+	// The defaults are 7 and 30 days. Where workers differ, the longest applies.
+	Retention, RetentionFailed time.Duration
 }
 
 func (c WorkerConfig) withDefaults() WorkerConfig {
@@ -38,8 +47,9 @@ func (c WorkerConfig) withDefaults() WorkerConfig {
 	c.DefaultMaxRetries = cmp.Or(c.DefaultMaxRetries, new(3))
 	c.RetryDelay = cmp.Or(c.RetryDelay, new(30*time.Second))
 	c.PollInterval = cmp.Or(c.PollInterval, time.Second)
-	c.Lease = cmp.Or(c.Lease, 15*time.Second)
+	c.Lease = cmp.Or(c.Lease, defaultLease)
 	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, new(25*time.Second))
+	c.Retention, c.RetentionFailed = cmp.Or(c.Retention, 7*day), cmp.Or(c.RetentionFailed, 30*day)
 	return c
 }
 
@@ -50,19 +60,24 @@ func (c WorkerConfig) check() error {
 			return err
 		}
 	}
-	const day = 24 * time.Hour
 	return cmp.Or(
 		within("WARREN_CONCURRENCY", c.Concurrency, 1, maxConcurrency),
 		within("WARREN_DEFAULT_MAX_RETRIES", *c.DefaultMaxRetries, 0, maxRetriesLimit),
 		within("WARREN_RETRY_DELAY", *c.RetryDelay, 0, 365*day),
 		within("WARREN_POLL_INTERVAL", c.PollInterval, time.Millisecond, day),
-		within("WARREN_LEASE", c.Lease, time.Second, day),
+		checkLease(c.Lease),
+		within("WARREN_RETENTION", c.Retention, time.Second, Forever),
+		within("WARREN_RETENTION_FAILED", c.RetentionFailed, time.Second, Forever),
 		within("WARREN_SHUTDOWN_GRACE", *c.ShutdownGrace, 0, 365*day),
 	)
 }
 
+func checkLease(lease time.Duration) error { return within("WARREN_LEASE", lease, time.Second, day) }
+
 func within[T int | time.Duration](setting string, value, least, most T) error {
-	if value < least || value > most {
+	if value < least && int64(most) == math.MaxInt64 {
+		return invalidSetting(setting, fmt.Sprintf("must be at least %v", least))
+	} else if value < least || value > most {
 		return invalidSetting(setting, fmt.Sprintf("must be from %v to %v", least, most))
 	}
 	return nil

@@ -116,6 +116,7 @@ func TestHandlersThatUseUpTheLentPoolCostNoLease(t *testing.T) {
 func TestJobsRunWhereTheDatabaseDefaultsToSerializable(t *testing.T) {
 	b := newBed(t)
 	b = b.With(func(c *warren.Config) { c.DatabaseURL += "?default_transaction_isolation=serializable" })
+	require.NoError(t, b.SetQueue(t.Context(), "default", warren.QueueLimits{MaxRunning: new(2), MaxWaiting: new(1000)}))
 	for range 3 {
 		b.Work(warren.WorkerConfig{}, echoing)
 	}

@@ -96,6 +96,12 @@ func (j *journal) handle(ctx context.Context, r *run) error {
 
 func (j *journal) release() { close(j.released) }
 
+func (j *journal) forget(name string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.names = slices.DeleteFunc(j.names, func(other string) bool { return other == name })
+}
+
 func (j *journal) started() []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -53,6 +53,26 @@ func TestAnUrgentJobOvertakesABacklogOfAHundredThousand(t *testing.T) {
 	})
 }
 
+func TestFortySlotsUnderALimitOfFortyKeepPaceWithNoLimit(t *testing.T) {
+	aloneInEachMode(t, func(t *testing.T, b *bed) {
+		for range 4 {
+			b.Work(config{Concurrency: 10, PollInterval: b.PollInterval()}, handling(lasting(50*time.Millisecond)))
+		}
+		b.InMode(b.Config.Mode)
+		took := func() time.Duration {
+			ids := b.PutAll(times(1600, task.Request(""))...)
+			b.Succeeds(ids[len(ids)-1])
+			b.Drained()
+			return testbed.Value[time.Duration](b, "select max(ended_at) - min(enqueued_at) from warren.jobs where id >= $1", ids[0])
+		}
+		unlimited := took()
+		limit(b, limits{MaxRunning: new(40)})
+		limited := took()
+		t.Log(unlimited, limited)
+		assert.Greater(t, float64(unlimited)/float64(limited), 0.9)
+	})
+}
+
 func TestOneCallsJobsSpreadOverAllWorkers(t *testing.T) {
 	inModes(t, testbed.Modes, func(t *testing.T, b *bed) {
 		for range 10 {

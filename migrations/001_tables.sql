@@ -26,6 +26,9 @@ create table warren.live_job (
     latest          boolean not null,
     -- It waits for its key, out of the sweeps' sight, until warren.release_keys wakes it.
     parked          boolean not null default false,
+    paused          boolean not null default false,
+    -- It is running, and was asked to stop. Whatever ends the run then cancels the job, unless it succeeded.
+    cancelling      boolean not null default false,
     -- The handler's own transaction has committed the job's success, with this result.
     completed       boolean not null default false,
     result          json,
@@ -54,6 +57,7 @@ create table warren.ended_job (
     timeout         interval,
     max_retries     integer,
     retries         integer not null,
+    args_size       integer not null,
     priority        smallint not null,
     latest          boolean not null,
     state           text not null,
@@ -73,34 +77,83 @@ create table warren.large_args (
     args         json not null
 );
 
--- A row for each key that is held. A row without a token exists only inside the transaction that made it,
--- which uses it to keep others off the key's line.
+create table warren.job_progress (
+    job_id  bigint primary key,
+    token   bigint not null,
+    version bigint not null, -- rises with each report of the run
+    done    bigint not null,
+    total   bigint,
+    message text
+) with (fillfactor = 70);
+
+create table warren.job_message (
+    job_id bigint,
+    token  bigint,
+    number integer,
+    level  text not null,
+    text   text not null,
+    primary key (job_id, token, number)
+);
+
+-- A row for each key that a job or a session holds. A row without a token is nobody's: a transaction has made it
+-- only to lock it, and so keep others off the key.
 create table warren.record_lock (
-    key       text collate "C" primary key,
-    token     bigint,
-    job_id    bigint,
-    worker    text,
-    queued_at timestamptz,
-    since     timestamptz
-) with (fillfactor = 30, vacuum_truncate = off);
+    key        text collate "C" primary key,
+    token      bigint,
+    job_id     bigint,
+    holder     text, -- a worker or a session
+    queued_at  timestamptz,
+    since      timestamptz,
+    expires_at timestamptz -- null for a job's, which lasts as long as its worker's lease
+) with (vacuum_truncate = off);
+
+create index record_lock_token on warren.record_lock (token) where token is not null;
+create index record_lock_expiry on warren.record_lock (expires_at) where expires_at is not null;
+
+create type warren.starts as (at timestamptz, jobs integer);
+
+create table warren.queue_limit (
+    name          text collate "C" primary key,
+    paused        boolean not null default false,
+    max_running   integer,
+    max_waiting   integer,
+    rate_jobs     integer,
+    rate_period   interval,
+    running       integer not null,
+    -- It has been at max_running since it last ran dry, so jobs may be waiting that no message names.
+    was_full      boolean not null default false,
+    recent_starts warren.starts[]
+) with (fillfactor = 10, vacuum_truncate = off);
+
+-- The number of live jobs of a queue with max_waiting is the sum of its rows here. No single counter could be
+-- changed by applications' open transactions without their blocking each other.
+create table warren.queue_tally (
+    queue text collate "C" not null,
+    xact  xid8 not null,
+    jobs  bigint not null
+) with (vacuum_truncate = off);
+
+create index queue_tally_queue on warren.queue_tally (queue, xact);
 
 create table warren.worker (
-    id          text primary key,
+    id               text primary key,
     -- Raised to shut out claims that are still on their way.
-    epoch       bigint not null default 0,
+    epoch            bigint not null default 0,
     -- Its lease ran out and its jobs are being taken back. There is no way back from this.
-    lost        boolean not null default false,
-    mode        text not null,
-    queues      text[] not null,
-    kinds       text[] not null,
-    max_retries integer[] not null, -- for each of kinds
-    slots       integer not null,
-    running     integer not null default 0,
-    stuck       bigint[],
-    retry_delay interval not null,
-    lease       interval not null,
-    started_at  timestamptz not null,
-    seen_at     timestamptz not null,
+    lost             boolean not null default false,
+    mode             text not null,
+    queues           text[] not null,
+    kinds            text[] not null,
+    max_retries      integer[] not null, -- for each of kinds
+    slots            integer not null,
+    running          integer not null default 0,
+    stuck            bigint[],
+    retry_delay      interval not null,
+    lease            interval not null,
+    retention        interval not null,
+    retention_failed interval not null,
+    started_at       timestamptz not null,
+    seen_at          timestamptz not null,
     -- Makes the epoch a key column: raising it then waits for claims in flight, while a heartbeat does not.
     unique (id, epoch)
 ) with (fillfactor = 20, vacuum_truncate = off);
@@ -122,6 +175,15 @@ begin
             from unnest(notices));
 end $$;
 
+create function warren.advisory(purpose text, name text) returns bigint language sql immutable as $$
+    select hashtextextended('warren ' || purpose || ' ' || name collate "C", 0)
+$$;
+
+-- Whether another session has an advisory lock. It keeps none itself, because all sessions share a small table of them.
+create function warren.is_taken(advisory bigint) returns boolean language sql as $$
+    select case when pg_try_advisory_lock_shared(advisory) then not pg_advisory_unlock_shared(advisory) else true end
+$$;
+
 -- Opens each procedure that workers call.
 --
 -- Those are procedures, not functions, so that they commit before they reply: a worker that freezes with a
@@ -131,7 +193,9 @@ end $$;
 -- follow the statistics, because live_job goes from empty to millions of rows between two ANALYZEs. The settings
 -- below leave only index probes. Joins onto a table that is being changed are spelled "id between x and x": that
 -- cannot be merged or hashed, so the planner is not tempted to walk the whole primary key.
-create procedure warren.begin_work() language plpgsql as $$
+--
+-- Those that start or end jobs say so, for warren.set_queue to wait them out.
+create procedure warren.begin_work(moves_jobs boolean) language plpgsql as $$
 begin
     if current_setting('transaction_isolation') <> 'read committed' then
         commit;
@@ -140,7 +204,8 @@ begin
     perform set_config('plan_cache_mode', 'force_generic_plan', true),
             set_config('enable_seqscan', 'off', true),
             set_config('enable_bitmapscan', 'off', true),
-            set_config('jit', 'off', true);
+            set_config('jit', 'off', true),
+            case when moves_jobs then pg_advisory_xact_lock_shared(warren.advisory('moves jobs', '')) end;
 end $$;
 
 -- +goose StatementEnd

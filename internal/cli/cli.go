@@ -28,13 +28,20 @@ var (
 	errTryLater = errors.New("try later")
 )
 
+// exitStatus is that of a command that we ran for the user, and that has said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
 // Producer runs warren-producer and returns its exit status.
 func Producer() int {
-	root := group("warren-producer", "Enqueue jobs and look at them",
+	root := group("warren-producer", "Enqueue jobs, look at them and control them",
 		enqueueCommand(),
-		group("jobs", "List, show and await jobs", jobsListCommand(), jobsShowCommand(), jobsWaitCommand()),
+		group("jobs", "Look at jobs and control them",
+			append(controlCommands(), jobsListCommand(), jobsShowCommand(), jobsWaitCommand(), jobsPurgeCommand())...),
+		group("queues", "Look at queues and limit them", queueCommands()...),
 		group("workers", "Look at workers", workersListCommand()),
-		group("locks", "Look at record locks", locksListCommand()))
+		group("locks", "Look at record locks and take them", locksListCommand(), locksRunCommand()))
 	root.PersistentFlags().Bool(jsonFlag, false, "print JSON: one object, or one a line for a list")
 	return execute(root)
 }
@@ -69,6 +76,9 @@ func execute(root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	root.PrintErrf("%s: %s\n", root.Name(), printable(err.Error()))
 	switch {
 	case !parsed:
@@ -76,7 +86,7 @@ func execute(root *cobra.Command) int {
 		return exitBadInput
 	case errors.Is(err, errUsage), errors.Is(err, warren.ErrInvalidConfig), errors.Is(err, warren.ErrInvalidRequest):
 		return exitBadInput
-	case errors.Is(err, errTryLater):
+	case errors.Is(err, errTryLater), errors.Is(err, warren.ErrQueueFull), errors.Is(err, warren.ErrLockTimeout):
 		return exitTryLater
 	}
 	return exitFailure

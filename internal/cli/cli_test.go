@@ -3,14 +3,17 @@
 package cli_test
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -74,4 +77,23 @@ func TestWorkerDevRunsJobsAndKeepsThemBetweenRuns(t *testing.T) {
 	assert.Contains(t, b.Log.String(), `"mode":"amqp"`)
 	assert.Contains(t, b.Log.String(), `"mode":"stomp"`)
 	assert.Zero(t, testbed.Value[int](b, "select count(*) from warren.jobs"))
+}
+
+func TestAWaitDrawsAProgressBarOnATerminal(t *testing.T) {
+	b := testbed.New(t, warren.ModePolling)
+	worker := b.Spawn(`[kinds.slow]
+command = ["sh", "-c", """echo '{"done":3,"total":10,"message":"records"}' >&3; until [ -e finish ]; do sleep 0.05; done"""]`)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(testbed.Binaries(t), "warren-producer"), "enqueue", "slow", "--wait")
+	cmd.Env = b.Env()
+	terminal, err := pty.Start(cmd)
+	require.NoError(t, err)
+	defer terminal.Close()
+	var reading sync.WaitGroup
+	reading.Go(func() { _, _ = io.Copy(b.Log, terminal) }) // it ends with an error when the command does
+	b.Logged("job 1 running records  30% |")
+	b.Logged("(3/10)")
+	require.NoError(t, os.WriteFile(filepath.Join(worker.Dir, "finish"), nil, 0o600))
+	require.NoError(t, cmd.Wait())
+	reading.Wait()
+	b.Logged("job 1 succeeded")
 }

@@ -31,7 +31,7 @@ func enqueueCommand() *cobra.Command {
 		Long:    "Store a job and print its id. If ARGS_JSON is -, the args are read from standard input.",
 		Example: `  warren-producer enqueue rebuild_holds '{"biblio":42}' --key holds:42 --latest`,
 		Args:    cobra.RangeArgs(1, 2),
-		RunE:    writing(f.enqueue),
+		RunE:    withBroker(f.enqueue),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.request.Queue, "queue", "", `the queue (default "default")`)

@@ -4,7 +4,6 @@ package cli
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,7 @@ import (
 func workersListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the workers", Args: cobra.NoArgs,
-		RunE: reading(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
+		RunE: withDatabase(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
 			return printList(cmd, listOf(client.Workers(cmd.Context())), "ID STATE MODE RUNNING QUEUES KINDS SEEN", workerCells)
 		}),
 	}
@@ -31,17 +30,5 @@ func workerCells(w warren.WorkerInfo) []string {
 	return []string{
 		w.ID, state, string(w.Mode), fmt.Sprintf("%d/%d", w.Running, w.Slots), strings.Join(w.Queues, ","),
 		strings.Join(w.Kinds, ","), clock(w.SeenAt),
-	}
-}
-
-func locksListCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "list", Short: "List the keys that are held", Args: cobra.NoArgs,
-		RunE: reading(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
-			return printList(cmd, listOf(client.Locks(cmd.Context())), "KEY JOB WORKER SINCE WAITING",
-				func(l warren.LockInfo) []string {
-					return []string{l.Key, jobRef(l.JobID), l.Worker, clock(l.Since), strconv.Itoa(l.Waiting)}
-				})
-		}),
 	}
 }

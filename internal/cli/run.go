@@ -63,6 +63,9 @@ func work(ctx context.Context, s workerSettings, file *command.File) error {
 	if err != nil {
 		return err
 	}
+	if err := file.SetQueues(ctx, client); err != nil {
+		return err
+	}
 	watchdog, err := command.StartWatchdog(ctx, worker, s.worker.Lease, *s.Logger)
 	if err != nil {
 		return err

@@ -62,11 +62,13 @@ func newLogger(levelName, format string) (*zerolog.Logger, error) {
 // clientAction is the body of a command that needs a client.
 type clientAction func(cmd *cobra.Command, client *warren.Client, args []string) error
 
-// writing opens a client for a command that announces jobs.
-func writing(action clientAction) func(*cobra.Command, []string) error { return withClient("", action) }
+// withBroker opens a client for a command that announces jobs.
+func withBroker(action clientAction) func(*cobra.Command, []string) error {
+	return withClient("", action)
+}
 
-// reading opens a client that leaves the broker alone.
-func reading(action clientAction) func(*cobra.Command, []string) error {
+// withDatabase opens a client that leaves the broker alone.
+func withDatabase(action clientAction) func(*cobra.Command, []string) error {
 	return withClient(warren.ModePolling, action)
 }
 

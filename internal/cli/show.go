@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 )
 
 func jobsShowCommand() *cobra.Command {
-	return &cobra.Command{Use: "show ID", Short: "Show one attempt in full", Args: cobra.ExactArgs(1), RunE: reading(show)}
+	return &cobra.Command{Use: "show ID", Short: "Show one attempt in full", Args: cobra.ExactArgs(1), RunE: withDatabase(show)}
 }
 
 func show(cmd *cobra.Command, client *warren.Client, args []string) error {
@@ -28,16 +29,16 @@ func show(cmd *cobra.Command, client *warren.Client, args []string) error {
 	if wantsJSON(cmd) {
 		return printJSON(cmd, job)
 	}
-	state := string(job.State)
+	state := stateText(job.State, job.Paused)
 	if note := note(job); note != "" && note != job.Error {
 		state += ", " + note
 	}
 	if !job.State.Ended() && job.State != warren.StateRunning {
-		if served, err := client.Served(cmd.Context(), job.Kind, job.Queue); err != nil {
+		reasons, err := obstacles(cmd.Context(), client, job)
+		if err != nil {
 			return err
-		} else if !served {
-			state += "; no live worker serves its kind and queue"
 		}
+		state += reasons
 	}
 	for _, line := range describe(job, state) {
 		if label, text := line[0], strings.ReplaceAll(printable(line[1]), "\n", "\n            "); text != "" {
@@ -45,6 +46,30 @@ func show(cmd *cobra.Command, client *warren.Client, args []string) error {
 		}
 	}
 	return nil
+}
+
+// obstacles says what else keeps a waiting job from starting.
+func obstacles(ctx context.Context, client *warren.Client, job warren.Job) (reasons string, err error) {
+	served, err := client.Served(ctx, job.Kind, job.Queue)
+	if err != nil {
+		return "", err
+	}
+	if !served {
+		reasons += "; no live worker serves its kind and queue"
+	}
+	queues, err := client.Queues(ctx)
+	for _, q := range queues {
+		switch {
+		case q.Name != job.Queue:
+		case q.Paused:
+			reasons += "; its queue is paused"
+		case q.MaxRunning != nil && q.Running >= *q.MaxRunning:
+			reasons += fmt.Sprint("; its queue is at its max_running of ", *q.MaxRunning)
+		case q.Rate != nil:
+			reasons += fmt.Sprint("; its queue has the rate ", q.Rate)
+		}
+	}
+	return reasons, err
 }
 
 // describe returns labels and texts; a text is empty where it does not apply.
@@ -58,6 +83,14 @@ func describe(job warren.Job, state string) [][2]string {
 	retries := strconv.Itoa(job.Retries)
 	if job.MaxRetries != nil {
 		retries += fmt.Sprintf(" of %d", *job.MaxRetries)
+	}
+	var progress string
+	if p := job.Progress; p != nil {
+		progress = strings.TrimSpace(fmt.Sprint(p.Done, when(p.Total != 0, fmt.Sprint(" of ", p.Total)), " ", p.Message))
+	}
+	var messages []string
+	for _, m := range job.Messages {
+		messages = append(messages, string(m.Level)+": "+m.Text)
 	}
 	return [][2]string{
 		{"id", jobRef(job.ID)},
@@ -77,6 +110,8 @@ func describe(job warren.Job, state string) [][2]string {
 		{"ended", clock(job.EndedAt)},
 		{"args", string(job.Args)},
 		{"metadata", string(job.Metadata)},
+		{"progress", progress},
+		{"messages", strings.Join(messages, "\n")},
 		{"result", string(job.Result)},
 		{"error", job.Error},
 	}

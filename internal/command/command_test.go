@@ -87,7 +87,7 @@ func TestACommandSnoozesOnDescriptorThree(t *testing.T) {
 	job := b.Succeeds(id)
 	assert.Equal(t, id, job.ID)
 	assert.Greater(t, job.StartedAt.Sub(job.EnqueuedAt), 300*time.Millisecond)
-	b.Logged("ignored a line on descriptor 3")
+	assert.Contains(t, job.Messages[0].Text, "ignored a line on descriptor 3")
 }
 
 func TestATimeoutKillsACommandThatIgnoresSIGTERMAndItsChildren(t *testing.T) {
@@ -117,7 +117,7 @@ func TestACommandThatPrintsAGigabyteLeavesTheWorkersMemoryFlat(t *testing.T) {
 	b, worker := shell(t, `head -c 1000000000 /dev/zero; head -c 300000000 /dev/zero >&2; head -c 300000000 /dev/zero >&3`)
 	job := b.Succeeds(b.Put(sh.Request(nil)))
 	assert.InDelta(t, warren.MaxPayloadBytes-4000, len(job.Result), 4000)
-	b.Logged("output was cut")
+	assert.Contains(t, job.Messages[1].Text, "output was cut")
 	worker.Signal(syscall.SIGTERM)
 	assert.Less(t, worker.PeakMemory(), int64(150<<20))
 }
@@ -135,4 +135,35 @@ func TestAWatchdogThatDiesIsReplaced(t *testing.T) {
 	assert.True(t, testbed.Alive(child))
 	worker.Signal(syscall.SIGKILL)
 	b.Until("the child is dead", func() bool { return !testbed.Alive(child) })
+}
+
+func TestACommandReportsProgressAndMessages(t *testing.T) {
+	b, _ := shell(t, `exec >&3; echo '{"done":3,"total":10,"message":"records"}'; echo '{"level":"warning","text":"odd"}'
+		echo '{"text":"plain"}'; echo '{"level":"loud","text":"x"}'; printf '{"done":4,"total":10}'`)
+	job := b.Succeeds(b.Put(sh.Request(nil)))
+	assert.Equal(t, &warren.Progress{Done: 4, Total: 10}, job.Progress)
+	assert.Equal(t, []warren.Message{
+		{Level: "warning", Text: "odd"}, {Level: "info", Text: "plain"},
+		{Level: "warning", Text: "ignored a line on descriptor 3: level must be debug, info, warning or error"},
+	}, job.Messages)
+}
+
+func TestAPausedCommandIsStoppedAndContinuedAndCanBeCancelledMeanwhile(t *testing.T) {
+	b, worker := shell(t, `trap "echo > told; exit" TERM; sleep 600 & echo $! > child; wait`, "WARREN_LEASE=2s")
+	id := b.Put(sh.Request(nil, warren.WithTimeout(3*time.Second)))
+	child := worker.Line("child")
+	stopped := func() bool { return strings.HasPrefix(testbed.ProcessState(child), "T") }
+	b.Does(b.Pause, id)
+	b.Until("the child is stopped", stopped)
+	b.Until("the timeout would be over", func() bool { return time.Since(b.Get(id).StartedAt) > 3500*time.Millisecond })
+	b.Does(b.Resume, id)
+	b.Until("the child goes on", func() bool { return !stopped() })
+	assert.True(t, testbed.Alive(child))
+
+	b.Does(b.Pause, id)
+	b.Until("the child is stopped", stopped)
+	b.Does(b.Cancel, id)
+	assert.Equal(t, warren.Link{ID: id, State: warren.StateCancelled}, b.End(id).Current)
+	worker.Line("told")
+	assert.False(t, testbed.Alive(child))
 }

@@ -6,6 +6,7 @@ package command
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +27,8 @@ import (
 
 // File is a handlers file that has been checked.
 type File struct {
-	Kinds map[string]Kind `toml:"kinds"`
+	Kinds  map[string]Kind  `toml:"kinds"`
+	Queues map[string]Queue `toml:"queues"`
 
 	dir string
 }
@@ -37,6 +39,40 @@ type Kind struct {
 	MaxRetries *int              `toml:"max_retries"`
 	Timeout    string            `toml:"timeout"`
 	Env        map[string]string `toml:"env"`
+}
+
+// Queue is the limits that a worker gives a queue when it starts. One that is left out stays as it is.
+type Queue struct {
+	MaxRunning *int   `toml:"max_running"`
+	MaxWaiting *int   `toml:"max_waiting"`
+	Rate       string `toml:"rate"`
+}
+
+func (q Queue) limits() (warren.QueueLimits, error) {
+	limits := warren.QueueLimits{MaxRunning: q.MaxRunning, MaxWaiting: q.MaxWaiting}
+	switch {
+	case q.MaxRunning != nil && *q.MaxRunning < 1:
+		return limits, errors.New("max_running must be at least 1")
+	case q.MaxWaiting != nil && *q.MaxWaiting < 0:
+		return limits, errors.New("max_waiting must not be negative")
+	case q.Rate != "":
+		limits.Rate = &warren.Rate{}
+		if err := limits.Rate.UnmarshalText([]byte(q.Rate)); err != nil {
+			return limits, fmt.Errorf("rate: %w", err)
+		}
+	}
+	return limits, nil
+}
+
+// SetQueues applies the file's queue limits.
+func (f *File) SetQueues(ctx context.Context, client *warren.Client) error {
+	for name, queue := range f.Queues {
+		limits, _ := queue.limits() // Load has checked them
+		if err := client.SetQueue(ctx, name, limits); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func parseDuration(text string) (time.Duration, error) {
@@ -83,6 +119,11 @@ func load(path string) (*File, error) {
 	for _, name := range slices.Sorted(maps.Keys(f.Kinds)) {
 		if err := f.Kinds[name].check(f.dir); err != nil {
 			return nil, fmt.Errorf("kinds.%s.%w", name, err)
+		}
+	}
+	for name, queue := range f.Queues {
+		if _, err := queue.limits(); err != nil {
+			return nil, fmt.Errorf("queues.%s.%w", name, err)
 		}
 	}
 	return f, nil

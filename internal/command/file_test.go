@@ -39,18 +39,20 @@ func TestAHandlersFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestABadHandlersFileNamesTheLineOrTheField(t *testing.T) {
 	const start = "[kinds.a]\ncommand = ['true']\n"
 	for content, message := range map[string]string{
-		"":                                  "no [kinds.NAME] table",
-		"[kinds.a]\ncommand = ['true'\nx=1": "line 3",
-		start + "retries = 3":               "line 3: unknown field kinds.a.retries",
-		start + "timeout = 10":              "line 3",
-		start + "timeout = 'ten'":           `kinds.a.timeout: "ten" is not a duration`,
-		start + "max_retries = 'many'":      "line 3",
-		start + "env = { 'A=B' = 'c' }":     "kinds.a.env",
-		start + start:                       "already",
-		"[kinds.a]\ncommand = 'true'":       "line 2",
-		"[kinds.a]":                         "kinds.a.command is required",
-		"[kinds.a]\ncommand = ['perl a']":   "kinds.a.command: exec: \"perl a\": executable file not found",
-		"[kinds.a]\ncommand = ['./absent']": "no such file",
+		"":                                     "no [kinds.NAME] table",
+		"[kinds.a]\ncommand = ['true'\nx=1":    "line 3",
+		start + "retries = 3":                  "line 3: unknown field kinds.a.retries",
+		start + "timeout = 10":                 "line 3",
+		start + "timeout = 'ten'":              `kinds.a.timeout: "ten" is not a duration`,
+		start + "max_retries = 'many'":         "line 3",
+		start + "env = { 'A=B' = 'c' }":        "kinds.a.env",
+		start + "[queues.q]\nrate = 'fast'":    `queues.q.rate: "fast" is not a rate`,
+		start + "[queues.q]\nmax_running = -1": "queues.q.max_running must be at least 1",
+		start + start:                          "already",
+		"[kinds.a]\ncommand = 'true'":          "line 2",
+		"[kinds.a]":                            "kinds.a.command is required",
+		"[kinds.a]\ncommand = ['perl a']":      "kinds.a.command: exec: \"perl a\": executable file not found",
+		"[kinds.a]\ncommand = ['./absent']":    "no such file",
 	} {
 		_, err := load(t, content)
 		require.ErrorIs(t, err, warren.ErrInvalidConfig, content)

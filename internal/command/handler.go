@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -52,22 +53,24 @@ type handler struct {
 }
 
 func (h *handler) handle(ctx context.Context, run *warren.Run[json.RawMessage]) error {
-	log := h.log.With().Int64("job_id", run.Job.ID).Str("kind", run.Job.Kind).Logger()
 	var stdout head
 	var stderr tail
 	cmd := exec.CommandContext(ctx, h.argv[0], h.argv[1:]...)
 	cmd.Dir, cmd.Env = h.dir, slices.Concat(h.env, jobEnv(run))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(run.Args), &stdout, &stderr
-	reports, err := listen(cmd, log)
+	alive, exited := context.WithCancel(ctx) // nothing waits out a pause for a command that is gone
+	defer exited()
+	reports, err := listen(alive, cmd, run)
 	if err != nil {
 		return err
 	}
-	err = h.supervise(cmd, run.Job.Key != "")
+	err = h.supervise(alive, cmd, run)
+	exited()
 	snooze := reports.close()
 
 	result, cut := stdout.result()
 	if cut {
-		log.Warn().Msg("the command's output was cut to fit the limit of 8 MiB for a result")
+		run.Message(warren.LevelWarning, "the command's output was cut to fit the limit of 8 MiB for a result")
 	}
 	if err := run.SetResult(result); err != nil {
 		return err
@@ -76,7 +79,7 @@ func (h *handler) handle(ctx context.Context, run *warren.Run[json.RawMessage]) 
 		return failure(err, stderr.text())
 	}
 	if text := stderr.text(); text != "" {
-		log.Info().Str("stderr", text).Msg("the command succeeded, and wrote to standard error")
+		h.log.Info().Int64("job_id", run.Job.ID).Str("stderr", text).Msg("the command succeeded, and wrote to standard error")
 	}
 	if snooze != nil {
 		return warren.Snooze(*snooze)
@@ -101,7 +104,7 @@ func jobEnv(run *warren.Run[json.RawMessage]) []string {
 
 // supervise runs a command in a process group of its own, and leaves nothing of that group behind: whatever
 // outlived the job would run without its key.
-func (h *handler) supervise(cmd *exec.Cmd, keyed bool) error {
+func (h *handler) supervise(ctx context.Context, cmd *exec.Cmd, run *warren.Run[json.RawMessage]) error {
 	cmd.SysProcAttr = groupAttr()
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = lingerLimit
@@ -109,13 +112,31 @@ func (h *handler) supervise(cmd *exec.Cmd, keyed bool) error {
 		return err
 	}
 	group := cmd.Process.Pid
-	h.watchdog.watch(group, keyed)
+	h.watchdog.watch(group, run.Job.Key != "")
 	defer h.watchdog.forget(group)
 	defer killGroup(group)
+	var pausing sync.WaitGroup
+	defer pausing.Wait()
+	ctx, exited := context.WithCancel(ctx)
+	defer exited()
+	pausing.Go(func() { obeyPauses(ctx, group, run) })
 	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
 		return err
 	}
 	return nil
+}
+
+// obeyPauses stops the group while the job is paused. It always continues it, so that it can act on a SIGTERM.
+func obeyPauses(ctx context.Context, group int, run *warren.Run[json.RawMessage]) {
+	for ctx.Err() == nil {
+		select {
+		case <-run.Paused():
+			_ = syscall.Kill(-group, syscall.SIGSTOP)
+			_ = run.AwaitResume(ctx)
+			_ = syscall.Kill(-group, syscall.SIGCONT)
+		case <-ctx.Done():
+		}
+	}
 }
 
 func killGroup(group int) { _ = syscall.Kill(-group, syscall.SIGKILL) } // fails only if nothing is left of it

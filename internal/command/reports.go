@@ -5,23 +5,34 @@ package command
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
+	"github.com/warrenjobs/warren"
 )
 
 const maxReportBytes = 1 << 20
 
-// report is one line that a command writes on descriptor 3.
+// report is one line that a command writes on descriptor 3: a progress, a message or a snooze.
 type report struct {
+	Done    *int64 `json:"done"`
+	Total   int64  `json:"total"`
+	Message string `json:"message"`
+
+	Level warren.Level `json:"level"`
+	Text  *string      `json:"text"`
+
 	Snooze *duration `json:"snooze"`
 }
+
+var levels = []warren.Level{"", warren.LevelDebug, warren.LevelInfo, warren.LevelWarning, warren.LevelError}
 
 // duration is text like "30s".
 type duration struct{ time.Duration }
@@ -36,6 +47,10 @@ func parseReport(line []byte) (r report, err error) {
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&r); err == nil && !json.Valid(line) {
 		err = errors.New("a line must hold one JSON object")
+	} else if err == nil && !slices.Contains(levels, r.Level) {
+		err = errors.New("level must be debug, info, warning or error")
+	} else if err == nil && r.Done == nil && r.Text == nil && r.Snooze == nil {
+		err = errors.New("a line must have done, text or snooze")
 	}
 	return r, err
 }
@@ -43,24 +58,25 @@ func parseReport(line []byte) (r report, err error) {
 // reports reads a command's descriptor 3 while it runs.
 type reports struct {
 	reader, writer *os.File
-	log            zerolog.Logger
+	run            *warren.Run[json.RawMessage]
+	complaints     int
 	reading        sync.WaitGroup
 	snooze         *time.Duration
 }
 
 // listen gives the command its descriptor 3.
-func listen(cmd *exec.Cmd, log zerolog.Logger) (*reports, error) {
+func listen(ctx context.Context, cmd *exec.Cmd, run *warren.Run[json.RawMessage]) (*reports, error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	cmd.ExtraFiles = []*os.File{writer}
-	r := &reports{reader: reader, writer: writer, log: log.Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})}
-	r.reading.Go(r.read)
+	r := &reports{reader: reader, writer: writer, run: run}
+	r.reading.Go(func() { r.read(ctx) })
 	return r, nil
 }
 
-func (r *reports) read() {
+func (r *reports) read(ctx context.Context) {
 	lines := bufio.NewScanner(r.reader)
 	lines.Buffer(nil, maxReportBytes)
 	for lines.Scan() {
@@ -68,14 +84,32 @@ func (r *reports) read() {
 			continue
 		}
 		if report, err := parseReport(lines.Bytes()); err != nil {
-			r.log.Warn().Err(err).Msg("ignored a line on descriptor 3")
-		} else if report.Snooze != nil {
-			r.snooze = &report.Snooze.Duration
+			r.complain("ignored a line on descriptor 3: " + err.Error())
+		} else {
+			r.apply(ctx, report)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		r.log.Warn().Msg("ignored descriptor 3 from a line that is past the limit of 1 MiB")
+		r.complain("ignored descriptor 3 from a line that is past the limit of 1 MiB")
 		_, _ = io.Copy(io.Discard, r.reader) // so that the command is not blocked
+	}
+}
+
+func (r *reports) apply(ctx context.Context, report report) {
+	if report.Done != nil {
+		_ = r.run.Progress(ctx, *report.Done, report.Total, report.Message) // the command hears of an interruption by signal
+	}
+	if report.Text != nil {
+		r.run.Message(report.Level, *report.Text)
+	}
+	if report.Snooze != nil {
+		r.snooze = &report.Snooze.Duration
+	}
+}
+
+func (r *reports) complain(text string) {
+	if r.complaints++; r.complaints <= 10 {
+		r.run.Message(warren.LevelWarning, text)
 	}
 }
 

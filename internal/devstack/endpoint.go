@@ -18,7 +18,8 @@ import (
 	"strconv"
 )
 
-const userName = "warren"
+// userName is not "warren": Postgres would then put the user's own tables in Warren's schema.
+const userName = "dev"
 
 // endpoint is how a server is reached. It is kept in the server's folder, so that its URLs outlast a run.
 type endpoint struct {

@@ -20,11 +20,12 @@ func newContended() *contended {
 
 // update records what became of offered ids: those in busy must wait, and the others are forgotten.
 func (c *contended) update(now time.Time, offered, busy []int64) {
+	longest := max(longestPause, time.Duration(len(c.pauses))*50*time.Microsecond) // a crowd must not keep us busy
 	for _, id := range busy {
 		if _, waiting := c.due[id]; waiting {
 			continue
 		}
-		c.pauses[id] = min(max(2*c.pauses[id], shortestPause), longestPause)
+		c.pauses[id] = min(max(2*c.pauses[id], shortestPause), longest)
 		c.schedule(id, now.Add(c.pauses[id]))
 	}
 	if len(c.pauses) > len(c.due) {

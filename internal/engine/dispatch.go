@@ -34,7 +34,7 @@ type dispatcher struct {
 	worker     string
 	epoch      int64
 	unsure     bool // a claim may have committed without our hearing of it
-	lookAhead  int  // beyond the free slots, while jobs are being parked
+	lookAhead  int  // beyond the free slots, while many jobs cannot have their keys
 	sweepsTurn bool
 	fullSince  time.Time
 	pausedAt   time.Time
@@ -172,7 +172,10 @@ func (d *dispatcher) act(ctx context.Context, got store.Claimed, offered []int64
 	d.start(ctx, d.worker, got.Runs, nil)
 	d.announce(got.Notices)
 	d.contended.update(time.Now(), offered, got.Busy)
-	d.lookAhead = 2 * got.Parked
+	d.lookAhead = 2 * (got.Parked + len(got.Busy))
+	if got.OpensIn != nil {
+		d.sweeps.fullPassBy(time.Now().Add(*got.OpensIn))
+	}
 }
 
 // shed is for a worker that stays full. It deals with the ids that need no slot, and hands back the rest as soon
@@ -206,7 +209,7 @@ func (d *dispatcher) adopt(ctx context.Context) error {
 		return err
 	}
 	d.epoch, d.unsure = epoch, false
-	d.sweeps.restart() // what that claim would have announced is lost too
+	d.sweeps.fullPassBy(time.Now()) // what that claim would have announced is lost too
 	d.start(ctx, d.worker, runs, errUnstarted)
 	return nil
 }

@@ -10,26 +10,33 @@ import (
 	"github.com/warrenjobs/warren/internal/wake"
 )
 
+// ending is a run's outcome, and its reports if it made any.
+type ending struct {
+	store.Outcome
+	reports *reports
+}
+
 // finisher stores outcomes. Those that arrive while one transaction is in flight share the next.
 type finisher struct {
 	*Worker
 	added     wake.Signal
 	database  trouble
 	contended *contended
-	busy      map[int64]store.Outcome // by token
+	busy      map[int64]ending // by token
+	outcomes  []store.Outcome
 
 	mu      sync.Mutex
-	pending []store.Outcome
+	pending []ending
 }
 
 func newFinisher(w *Worker) *finisher {
 	return &finisher{
 		Worker: w, added: wake.New(), database: w.newTrouble("store outcomes"),
-		contended: newContended(), busy: map[int64]store.Outcome{},
+		contended: newContended(), busy: map[int64]ending{},
 	}
 }
 
-func (f *finisher) add(outcomes ...store.Outcome) {
+func (f *finisher) add(outcomes ...ending) {
 	f.mu.Lock()
 	f.pending = append(f.pending, outcomes...)
 	f.mu.Unlock()
@@ -37,7 +44,7 @@ func (f *finisher) add(outcomes ...store.Outcome) {
 }
 
 // take returns the next batch, and reuses the memory of the one before.
-func (f *finisher) take(spent []store.Outcome) []store.Outcome {
+func (f *finisher) take(spent []ending) []ending {
 	clear(spent)
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -55,7 +62,7 @@ func (f *finisher) take(spent []store.Outcome) []store.Outcome {
 }
 
 func (f *finisher) run(ctx context.Context) {
-	var batch []store.Outcome
+	var batch []ending
 	for ctx.Err() == nil {
 		if batch = f.take(batch); len(batch) > 0 {
 			f.save(ctx, batch)
@@ -66,7 +73,7 @@ func (f *finisher) run(ctx context.Context) {
 }
 
 // save keeps trying until the batch is dealt with or ctx is done.
-func (f *finisher) save(ctx context.Context, batch []store.Outcome) {
+func (f *finisher) save(ctx context.Context, batch []ending) {
 	for {
 		err := f.database.try(ctx, func(ctx context.Context) error { return f.send(ctx, batch) })
 		switch {
@@ -78,7 +85,7 @@ func (f *finisher) save(ctx context.Context, batch []store.Outcome) {
 			return
 		case store.BadValue(err):
 			o := &batch[0]
-			o.Verdict, o.Result, o.Delay, o.Error = store.Permanent, nil, nil, storable(err.Error())
+			o.Verdict, o.Result, o.Delay, o.reports, o.Error = store.Permanent, nil, nil, nil, storable(err.Error(), maxErrorBytes)
 		}
 		if !f.database.rest(ctx) {
 			return
@@ -86,8 +93,19 @@ func (f *finisher) save(ctx context.Context, batch []store.Outcome) {
 	}
 }
 
-func (f *finisher) send(ctx context.Context, batch []store.Outcome) error {
-	done, err := f.store.Finish(ctx, batch, f.cfg.RetryDelay)
+func (f *finisher) send(ctx context.Context, batch []ending) error {
+	var last []*reports
+	f.outcomes = f.outcomes[:0]
+	defer func() { clear(f.outcomes) }()
+	for _, e := range batch {
+		if f.outcomes = append(f.outcomes, e.Outcome); e.reports != nil {
+			last = append(last, e.reports)
+		}
+	}
+	if err := f.sendReports(ctx, last); err != nil { // first, so that whoever sees the end sees them too
+		return err
+	}
+	done, err := f.store.Finish(ctx, f.outcomes, f.cfg.RetryDelay)
 	if err != nil {
 		return err
 	}

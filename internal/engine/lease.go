@@ -42,12 +42,13 @@ type lease struct {
 
 func newLease(w *Worker) *lease {
 	l := &lease{w: w, check: wake.New(), overdue: wake.New()}
-	l.current.Store(&leaseState{worker: newWorkerID()})
+	l.current.Store(&leaseState{worker: newName()})
 	return l
 }
 
-func newWorkerID() string {
-	host, _ := os.Hostname() // the random part tells workers apart without it
+// newName names a worker or a session.
+func newName() string {
+	host, _ := os.Hostname() // the random part tells them apart without it
 	return fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6]))
 }
 
@@ -111,14 +112,29 @@ func (l *lease) renew(ctx context.Context) error {
 	if duties.Overdue {
 		l.overdue.Send()
 	}
+	l.obey(duties)
 	return nil
+}
+
+// obey passes on to the runs what was asked of their jobs.
+func (l *lease) obey(duties store.Duties) {
+	slices.Sort(duties.Cancelled)
+	slices.Sort(duties.Paused)
+	l.w.roster.each(func(run *Run) {
+		if _, cancelled := slices.BinarySearch(duties.Cancelled, run.Token); cancelled {
+			run.interrupt(ErrCancelled)
+			return
+		}
+		_, paused := slices.BinarySearch(duties.Paused, run.Token)
+		run.pause.set(paused)
+	})
 }
 
 // startOver stops the runs that were taken back, and goes on under a new name.
 func (l *lease) startOver() {
 	old := l.state()
 	l.registered = false
-	l.current.Store(&leaseState{worker: newWorkerID(), backSince: old.backSince})
+	l.current.Store(&leaseState{worker: newName(), backSince: old.backSince})
 	n := l.w.roster.interrupt(ErrLeaseLost, func(run *Run) bool { return run.Worker == old.worker })
 	l.w.log.Warn().Int("jobs", n).Str("worker", l.state().worker).
 		Msg("the lease ran out and this worker's jobs were taken back; registering afresh")
@@ -127,8 +143,14 @@ func (l *lease) startOver() {
 
 func (l *lease) status() store.Status {
 	w := l.w
-	status := store.Status{Mode: "polling", Stuck: w.roster.stuck(w.cfg.Lease / 3)}
-	status.Running, _ = w.roster.counts()
+	status := store.Status{Mode: "polling"}
+	w.roster.each(func(run *Run) {
+		status.Running = append(status.Running, run.ID)
+		if at := run.interruptedAt.Load(); at != nil && time.Since(*at) > w.cfg.Lease/3 {
+			status.Stuck = append(status.Stuck, run.ID)
+		}
+	})
+	slices.Sort(status.Stuck)
 	if w.broker.Publisher.Up() && w.feed.Up() {
 		status.Mode = w.broker.Mode
 	}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/warrenjobs/warren/internal/wake"
 )
@@ -75,14 +74,12 @@ func (r *roster) remove(tokens []int64) {
 
 // interrupt cancels the contexts of the runs that match, and returns how many were running.
 func (r *roster) interrupt(cause error, match func(*Run) bool) (count int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, run := range r.runs {
-		if !run.returned && match(run) {
+	r.each(func(run *Run) {
+		if match(run) {
 			run.interrupt(cause)
 			count++
 		}
-	}
+	})
 	return count
 }
 
@@ -93,15 +90,13 @@ func (r *roster) close(cause error) {
 	r.interrupt(cause, func(*Run) bool { return true })
 }
 
-// stuck lists the jobs whose handlers have ignored their cancelled contexts for longer than patience.
-func (r *roster) stuck(patience time.Duration) (ids []int64) {
+// each calls visit for every run whose handler has not returned.
+func (r *roster) each(visit func(*Run)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, run := range r.runs {
-		if at := run.interruptedAt.Load(); !run.returned && at != nil && time.Since(*at) > patience {
-			ids = append(ids, run.ID)
+		if !run.returned {
+			visit(run)
 		}
 	}
-	slices.Sort(ids)
-	return ids
 }

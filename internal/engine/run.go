@@ -26,12 +26,14 @@ type Run struct {
 	*store.Run
 	Worker string
 
-	result        atomic.Pointer[[]byte]
-	completing    atomic.Bool
 	ctx           context.Context //nolint:containedctx // a run's life is its context's
 	cancel        context.CancelCauseFunc
 	interruptedAt atomic.Pointer[time.Time]
 	returned      bool // under the roster's lock
+	result        atomic.Pointer[[]byte]
+	completing    atomic.Bool
+	reports       atomic.Pointer[reports]
+	pause         pause
 }
 
 // SetResult keeps JSON to store with the outcome.
@@ -90,7 +92,7 @@ func (w *Worker) execute(run *Run) {
 		run.Args = nil
 		w.logOutcome(run, outcome)
 		w.roster.returned(run)
-		w.finisher.add(outcome)
+		w.finisher.add(ending{outcome, run.reports.Load()})
 	}()
 
 	if run.Args == nil {
@@ -105,8 +107,8 @@ func (w *Worker) execute(run *Run) {
 	}
 	handler := w.cfg.Handlers[run.Kind]
 	if run.Timeout = cmp.Or(run.Timeout, handler.Timeout); run.Timeout > 0 {
-		timer := time.AfterFunc(run.Timeout, func() { run.interrupt(fmt.Errorf("%w after %s", ErrTimeout, run.Timeout)) })
-		defer timer.Stop()
+		run.pause.startClock(run.Timeout, func() { run.interrupt(fmt.Errorf("%w after %s", ErrTimeout, run.Timeout)) })
+		defer run.pause.stopClock()
 	}
 	err = errGoexit // stays if the handler never returns here
 	err = handler.Handle(ctx, run)

@@ -37,5 +37,12 @@ func (s *sweeps) record(began time.Time, bookmark string, found bool) {
 	s.bookmark, s.finding = bookmark, found
 }
 
-// restart makes a full pass due.
-func (s *sweeps) restart() { s.next, s.nextFull = time.Time{}, time.Time{} }
+// fullPassBy brings the next full pass forward.
+func (s *sweeps) fullPassBy(at time.Time) {
+	if at.Before(s.next) {
+		s.next = at
+	}
+	if at.Before(s.nextFull) {
+		s.nextFull = at
+	}
+}

@@ -10,6 +10,7 @@ import (
 const (
 	relayInterval   = 20 * time.Millisecond
 	inspectInterval = 5 * time.Second
+	tidyInterval    = time.Minute
 	warnInterval    = time.Minute
 )
 
@@ -69,6 +70,28 @@ func (w *Worker) relay(ctx context.Context) {
 		default:
 			// Slow down if the outbox has become slow to read, as it does under an old snapshot.
 			emptied, pause = began, min(max(relayInterval, 5*time.Since(began)), time.Second)
+		}
+	}
+}
+
+// tidy removes old chains and checks the queues' tallies. The leading worker does it for all.
+func (w *Worker) tidy(ctx context.Context) {
+	database := w.newTrouble("tidy up")
+	interval := min(max(min(w.cfg.Retention.Age, w.cfg.Retention.FailedAge), time.Second), tidyInterval)
+	for pause := time.Second; wake.Sleep(ctx, pause); pause = interval {
+		if !w.lease.state().leads || database.try(ctx, w.store.RecountQueues) != nil {
+			continue
+		}
+		for bookmark, more := int64(0), true; more; {
+			began := time.Now()
+			err := database.try(ctx, func(ctx context.Context) error {
+				retention, err := w.store.LongestRetention(ctx)
+				if err == nil {
+					_, bookmark, err = w.store.Purge(ctx, retention, false, bookmark)
+				}
+				return err
+			})
+			more = err == nil && bookmark != 0 && wake.Sleep(ctx, time.Since(began)) // jobs come first
 		}
 	}
 }

@@ -12,8 +12,9 @@ import (
 // The causes with which a handler's context is cancelled.
 var (
 	ErrTimeout   = errors.New("timed out")
+	ErrCancelled = errors.New("the job was cancelled")
 	ErrShutdown  = errors.New("interrupted because the worker shut down")
-	ErrLeaseLost = errors.New("interrupted because the worker could not renew its lease")
+	ErrLeaseLost = errors.New("interrupted because the lease could not be renewed")
 )
 
 var (
@@ -45,6 +46,9 @@ func judge(run *Run, err, interruption error) store.Outcome {
 	switch {
 	case errors.Is(err, errUnstarted):
 		outcome.Verdict = store.Unstarted
+	case errors.Is(interruption, ErrCancelled):
+		outcome.Verdict = store.Cancelled
+		return outcome
 	case errors.Is(interruption, ErrTimeout):
 		err = errors.Join(interruption, err)
 	case err == nil:
@@ -58,14 +62,14 @@ func judge(run *Run, err, interruption error) store.Outcome {
 	if outcome.Verdict == store.Postponed {
 		err = fmt.Errorf("%w, and with max_retries 0 a job does not start twice", err) // stored only in that case
 	}
-	outcome.Error = storable(fmt.Sprint(err)) // Sprint survives an Error method that panics
+	outcome.Error = storable(fmt.Sprint(err), maxErrorBytes) // Sprint survives an Error method that panics
 	return outcome
 }
 
-// storable makes text fit a Postgres text column, so that storing an error cannot itself fail.
-func storable(text string) string {
-	if len(text) > maxErrorBytes {
-		text = text[:maxErrorBytes] + "…"
+// storable makes text fit a Postgres text column, so that storing it cannot itself fail.
+func storable(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit] + "…"
 	}
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
 }

@@ -30,6 +30,7 @@ type Config struct {
 	PollInterval  time.Duration
 	Lease         time.Duration
 	ShutdownGrace time.Duration
+	Retention     store.Retention
 	Log           zerolog.Logger
 }
 
@@ -108,6 +109,8 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	loops.Go(func() { w.finisher.run(alive) })
 	loops.Go(func() { w.rescue(alive) })
 	loops.Go(func() { w.inspect(ctx) })
+	loops.Go(func() { w.tidy(ctx) })
+	loops.Go(func() { w.report(alive) })
 	loops.Go(func() { w.relay(alive) })
 	loops.Go(func() { w.interruptAfterGrace(ctx, alive) })
 	sure := w.dispatch(ctx, alive)
@@ -159,7 +162,7 @@ func (w *Worker) retire(ctx context.Context, sure bool, unstored int) error {
 func (w *Worker) registration(id string) store.Registration {
 	r := store.Registration{
 		ID: id, Queues: w.cfg.Queues, Kinds: slices.Sorted(maps.Keys(w.cfg.Handlers)),
-		Slots: w.cfg.Slots, RetryDelay: w.cfg.RetryDelay, Lease: w.cfg.Lease,
+		Slots: w.cfg.Slots, RetryDelay: w.cfg.RetryDelay, Lease: w.cfg.Lease, Retention: w.cfg.Retention,
 	}
 	for _, kind := range r.Kinds {
 		r.MaxRetries = append(r.MaxRetries, w.cfg.Handlers[kind].MaxRetries)

@@ -49,26 +49,27 @@ type Claimant struct {
 // Claimed is what a claim or a sweep did. All of it is committed.
 type Claimed struct {
 	Runs     []Run
-	Examined int      // how many of the ids were dealt with, from the first
-	Parked   int      // how many jobs were parked behind their keys
-	Busy     []int64  // jobs to offer again in a moment
-	Unknown  []int64  // ids that name no job
-	Notices  []Notice // jobs to announce
+	Examined int            // how many of the ids were dealt with, from the first
+	Parked   int            // how many jobs were parked behind their keys
+	Busy     []int64        // jobs to offer again in a moment
+	Unknown  []int64        // ids that name no job
+	Notices  []Notice       // jobs to announce
+	OpensIn  *time.Duration // when a queue whose rate is used up will allow more
 }
 
 // Claim starts the jobs among ids that can start. After any error the worker must Adopt before it claims again.
 func (s *Store) Claim(ctx context.Context, c Claimant, ids []int64) (got Claimed, err error) {
-	err = s.queryRow(ctx, "call warren.claim($1, $2, $3, $4, $5, null, null, null, null, null, null)",
+	err = s.queryRow(ctx, "call warren.claim($1, $2, $3, $4, $5, null, null, null, null, null, null, null)",
 		c.Worker, c.Epoch, c.Slots, c.Look, ids,
-	).Scan(recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, &got.Unknown, recordsInto(&got.Notices))
+	).Scan(recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, &got.Unknown, recordsInto(&got.Notices), &got.OpensIn)
 	return got, wrap("claim jobs", err)
 }
 
 // Sweep is Claim for the most urgent due jobs after a bookmark. The empty bookmark is the start.
 func (s *Store) Sweep(ctx context.Context, c Claimant, bookmark string) (got Claimed, next string, err error) {
-	err = s.queryRow(ctx, "call warren.sweep($1, $2, $3, $4, $5, null, null, null, null, null)",
+	err = s.queryRow(ctx, "call warren.sweep($1, $2, $3, $4, $5, null, null, null, null, null, null)",
 		c.Worker, c.Epoch, c.Slots, c.Look, nullIfEmpty(bookmark),
-	).Scan(&next, recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, recordsInto(&got.Notices))
+	).Scan(&next, recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, recordsInto(&got.Notices), &got.OpensIn)
 	return got, next, wrap("sweep for jobs", err)
 }
 

@@ -41,7 +41,8 @@ func BatchHasRoom(requests, bytes int) bool {
 // Answer is a stored job, or the reason why it was refused.
 type Answer struct {
 	Notice
-	Refusal string
+	Refusal   string
+	QueueFull bool // the reason is the queue's max_waiting
 }
 
 // Notice says that a job is worth claiming after Wait.
@@ -58,20 +59,36 @@ func (n *Notice) fields() []any { return []any{&n.ID, &n.Kind, &n.Queue, &n.Prio
 // EnqueueEach stores unrelated requests in one commit; a refused one does not affect the others.
 // With relay, a worker announces the jobs, and the caller need not.
 func (s *Store) EnqueueEach(ctx context.Context, requests []Request, relay bool) ([]Answer, error) {
-	return s.enqueueAlone(ctx, requests, false, relay)
+	return s.enqueueOwn(ctx, requests, enqueueMode{relay: relay, exact: true})
 }
 
 // EnqueueAll stores all of the requests, or none if one is refused. The answers then end soon after that one.
 func (s *Store) EnqueueAll(ctx context.Context, requests []Request, relay bool) ([]Answer, error) {
-	if firstBatch(requests) == len(requests) {
-		return s.enqueueAlone(ctx, requests, true, relay)
+	return s.enqueueOwn(ctx, requests, enqueueMode{allOrNothing: true, relay: relay, exact: true})
+}
+
+// enqueueMode is the switches of warren.enqueue_jobs.
+type enqueueMode struct{ allOrNothing, relay, exact bool }
+
+// enqueueOwn uses a transaction of Warren's own: if it can, a single statement's.
+func (s *Store) enqueueOwn(ctx context.Context, requests []Request, mode enqueueMode) ([]Answer, error) {
+	conn, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return nil, wrap("enqueue", err)
 	}
-	tx, err := s.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	defer conn.Release()
+	if firstBatch(requests) == len(requests) {
+		answers, err := enqueue(ctx, pgxTx{conn}, requests, mode)
+		if !hasCode(err, needsReadCommitted) {
+			return answers, wrap("enqueue", doubt(err))
+		}
+	}
+	tx, err := conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return nil, wrap("enqueue", err)
 	}
 	defer tx.Rollback(ctx) //nolint:errcheck // a failed rollback closes the connection, to the same effect
-	answers, refused, err := enqueueBatches(ctx, PgxTx(tx), requests, relay)
+	answers, refused, err := enqueueBatches(ctx, PgxTx(tx), requests, mode)
 	if err == nil && !refused {
 		err = doubt(tx.Commit(ctx))
 	}
@@ -80,14 +97,15 @@ func (s *Store) EnqueueAll(ctx context.Context, requests []Request, relay bool) 
 
 // EnqueueTx is EnqueueAll in a caller's transaction, which stays usable after a refusal.
 func EnqueueTx(ctx context.Context, tx Tx, requests []Request) ([]Answer, error) {
+	mode := enqueueMode{allOrNothing: true, relay: true}
 	if firstBatch(requests) == len(requests) {
-		answers, err := enqueue(ctx, tx, requests, true, true)
+		answers, err := enqueue(ctx, tx, requests, mode)
 		return answers, wrap("enqueue", err)
 	}
 	if err := execute(ctx, tx, "savepoint warren_enqueue"); err != nil {
 		return nil, wrap("enqueue", err)
 	}
-	answers, refused, err := enqueueBatches(ctx, tx, requests, true)
+	answers, refused, err := enqueueBatches(ctx, tx, requests, mode)
 	ctx = context.WithoutCancel(ctx) // a caller that gave up between two batches must not keep the first
 	if refused || err != nil {
 		err = errors.Join(err, execute(ctx, tx, "rollback to warren_enqueue"))
@@ -95,27 +113,16 @@ func EnqueueTx(ctx context.Context, tx Tx, requests []Request) ([]Answer, error)
 	return answers, wrap("enqueue", errors.Join(err, execute(ctx, tx, "release warren_enqueue")))
 }
 
-// enqueueAlone runs one statement as a transaction of its own.
-func (s *Store) enqueueAlone(ctx context.Context, requests []Request, allOrNothing, relay bool) ([]Answer, error) {
-	conn, err := s.pool.Acquire(ctx)
-	if err != nil {
-		return nil, wrap("enqueue", err)
-	}
-	defer conn.Release()
-	answers, err := enqueue(ctx, pgxTx{conn}, requests, allOrNothing, relay)
-	return answers, wrap("enqueue", doubt(err))
-}
-
-// enqueueBatches stops after the first batch with a refusal, and leaves it to the caller to roll back.
-func enqueueBatches(ctx context.Context, tx Tx, requests []Request, relay bool) (all []Answer, refused bool, err error) {
+// enqueueBatches stops after a batch that stored nothing for a refusal, and leaves it to the caller to roll back.
+func enqueueBatches(ctx context.Context, tx Tx, requests []Request, mode enqueueMode) (all []Answer, refused bool, err error) {
 	all = make([]Answer, 0, len(requests))
 	for len(requests) > 0 && !refused {
 		n := firstBatch(requests)
-		answers, err := enqueue(ctx, tx, requests[:n], true, relay)
+		answers, err := enqueue(ctx, tx, requests[:n], mode)
 		if err != nil {
 			return nil, false, err
 		}
-		all, requests, refused = append(all, answers...), requests[n:], answers[0].ID == 0
+		all, requests, refused = append(all, answers...), requests[n:], mode.allOrNothing && answers[0].ID == 0
 	}
 	return all, refused, nil
 }
@@ -127,16 +134,17 @@ func firstBatch(requests []Request) (n int) {
 	return n
 }
 
-func enqueue(ctx context.Context, tx Tx, requests []Request, allOrNothing, relay bool) ([]Answer, error) {
+func enqueue(ctx context.Context, tx Tx, requests []Request, mode enqueueMode) ([]Answer, error) {
 	const sql = `
-		select coalesce(id, 0), coalesce(refusal, ''), queue, coalesce(priority, 0::smallint),
+		select coalesce(id, 0), coalesce(refusal, ''), queue_full, queue, coalesce(priority, 0::smallint),
 		       coalesce(date_part('epoch', wait), 0)
-		from warren.enqueue_jobs($1, $2::text[]::json[], $3, $4, $5, $6, $7, $8, $9, $10, $11::text[]::json[], $12, $13)`
-	params := append(requestColumns(requests), param{pgtype.BoolOID, allOrNothing}, param{pgtype.BoolOID, relay})
+		from warren.enqueue_jobs($1, $2::text[]::json[], $3, $4, $5, $6, $7, $8, $9, $10, $11::text[]::json[], $12, $13, $14)`
+	params := append(requestColumns(requests),
+		param{pgtype.BoolOID, mode.allOrNothing}, param{pgtype.BoolOID, mode.relay}, param{pgtype.BoolOID, mode.exact})
 	answers := make([]Answer, 0, len(requests))
 	var a Answer
 	var seconds float64
-	err := tx.each(ctx, sql, params, []any{&a.ID, &a.Refusal, &a.Queue, &a.Priority, &seconds}, func() {
+	err := tx.each(ctx, sql, params, []any{&a.ID, &a.Refusal, &a.QueueFull, &a.Queue, &a.Priority, &seconds}, func() {
 		a.Kind, a.Wait = requests[len(answers)].Kind, time.Duration(seconds*float64(time.Second))
 		answers = append(answers, a)
 	})

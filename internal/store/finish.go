@@ -16,6 +16,7 @@ const (
 	Failed    Verdict = "failed"    // retried if a retry is left
 	Permanent Verdict = "permanent" // not retried
 	Postponed Verdict = "postponed" // runs again without spending a retry, unless max_retries is 0
+	Cancelled Verdict = "cancelled"
 	Unstarted Verdict = "unstarted" // the handler was never called
 )
 

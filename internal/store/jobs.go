@@ -39,6 +39,10 @@ type Job struct {
 	EndedAt       pgtype.Timestamptz
 	Result        []byte
 	Error         string
+	Paused        bool
+	LockedBy      string
+	Progress      *Progress
+	Messages      []Message
 	CurrentID     int64
 	CurrentState  string
 }
@@ -47,7 +51,7 @@ const selectJobs = `
 	select id, kind, queue, coalesce(key, ''), state, args, latest, priority, not_before, max_retries,
 	       coalesce(timeout, '0'), metadata, retries, first_job_id, coalesce(previous_job_id, 0),
 	       coalesce(next_job_id, 0), coalesce(superseded_by, 0), coalesce(blocked_by, 0), coalesce(worker, ''),
-	       enqueued_at, started_at, ended_at, result, coalesce(error, ''),
+	       enqueued_at, started_at, ended_at, result, coalesce(error, ''), paused, coalesce(locked_by, ''), progress, messages,
 	       coalesce(warren.last_link(next_job_id, false), id),
 	       coalesce((select state from warren.jobs where id = warren.last_link(j.next_job_id, false)), state)
 	from warren.jobs j `
@@ -58,11 +62,20 @@ func (s *Store) Job(ctx context.Context, id int64) (Job, error) {
 	return job, jobError(id, err)
 }
 
+// Standing is the little that a waiter needs to know of an attempt.
+type Standing struct {
+	ID       int64
+	State    string
+	Paused   bool
+	Progress *Progress
+}
+
 // Follow finds the attempt that does a job's work now, through retries and superseders.
-func (s *Store) Follow(ctx context.Context, id int64) (last int64, ended bool, err error) {
-	err = s.queryRow(ctx, "select id, ended_at is not null from warren.jobs where id = (select warren.last_link($1, true))",
-		id).Scan(&last, &ended)
-	return last, ended, jobError(id, err)
+func (s *Store) Follow(ctx context.Context, id int64) (Standing, error) {
+	standing, err := pgx.CollectOneRow(s.query(ctx, `
+		select id, state, paused, progress from warren.jobs where id = (select warren.last_link($1, true))`, id),
+		pgx.RowToStructByPos[Standing])
+	return standing, jobError(id, err)
 }
 
 func jobError(id int64, err error) error {
@@ -74,22 +87,34 @@ func jobError(id int64, err error) error {
 
 // Filter selects jobs. Empty fields select all.
 type Filter struct {
-	State    string
-	Kind     string
-	Queue    string
-	Key      string
-	Attempts bool // also links that were retried
+	State       string
+	Kind        string
+	Queue       string
+	Key         string
+	Attempts    bool // also links that were retried
+	Live, Ended bool // only those
+}
+
+// matching is planned with its values each time, so that unused conditions and the other half of the view drop out.
+const matching = `
+	where ($1 = '' or state = $1 and (ended_at is null) = ($1 in ('scheduled', 'queued', 'blocked', 'running')))
+	  and ($2 = '' or kind = $2) and ($3 = '' or queue = $3) and ($4 = '' or key = $4)
+	  and ($5 or next_job_id is null) and (not $6 or ended_at is null) and (not $7 or ended_at is not null) `
+
+func (f Filter) params() []any {
+	return []any{f.State, f.Kind, f.Queue, f.Key, f.Attempts, f.Live, f.Ended}
+}
+
+// IDs reads the ids of the newest limit jobs that match, the newest first.
+func (s *Store) IDs(ctx context.Context, f Filter, limit int) ([]int64, error) {
+	ids, err := pgx.CollectRows(s.query(ctx, "select id from warren.jobs"+matching+"order by id desc limit $8",
+		append(f.params(), limit)...), pgx.RowTo[int64])
+	return ids, wrap("list jobs", err)
 }
 
 // Jobs reads up to limit jobs with ids below before, the newest first. more says that there may be others.
 func (s *Store) Jobs(ctx context.Context, f Filter, before int64, limit int) (page []Job, more bool, err error) {
-	// Each statement is planned with its values, so unused conditions and the other half of the view drop out.
-	rows := s.query(ctx, selectJobs+`
-		where id < $1
-		  and ($2 = '' or state = $2 and (ended_at is null) = ($2 in ('scheduled', 'queued', 'blocked', 'running')))
-		  and ($3 = '' or kind = $3) and ($4 = '' or queue = $4) and ($5 = '' or key = $5)
-		  and ($6 or next_job_id is null)
-		order by id desc limit $7`, before, f.State, f.Kind, f.Queue, f.Key, f.Attempts, limit)
+	rows := s.query(ctx, selectJobs+matching+"and id < $8 order by id desc limit $9", append(f.params(), before, limit)...)
 	defer rows.Close()
 	bytes := 0
 	for bytes < maxPageBytes && rows.Next() {
@@ -99,6 +124,9 @@ func (s *Store) Jobs(ctx context.Context, f Filter, before int64, limit int) (pa
 		}
 		page = append(page, job)
 		bytes += len(job.Args) + len(job.Result)
+		for _, m := range job.Messages {
+			bytes += len(m.Text)
+		}
 	}
 	return page, len(page) == limit || bytes >= maxPageBytes, wrap("list jobs", rows.Err())
 }

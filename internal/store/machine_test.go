@@ -37,10 +37,12 @@ func TestTheStoreAgreesWithItsModelInAnyOrderOfOperations(t *testing.T) {
 	defer pool.Close()
 	rapid.Check(t, func(t *rapid.T) {
 		m := &machine{
-			model: model{jobs: map[int64]*job{}, lines: map[string][]*job{}}, pool: pool, store: store.New(pool),
-			workers: map[string][]string{},
+			model: model{jobs: map[int64]*job{}, lines: map[string][]*job{}, sessions: map[string]int64{}, maxRunning: -1, maxWaiting: -1},
+			pool:  pool, store: store.New(pool), workers: map[string][]string{},
 		}
-		m.exec(t, "delete from warren.live_job; delete from warren.ended_job; delete from warren.record_lock; delete from warren.worker")
+		for _, table := range []string{"live_job", "ended_job", "record_lock", "worker", "queue_limit", "outbox"} {
+			m.exec(t, "delete from warren."+table)
+		}
 		for _, kinds := range [][]string{{"x"}, {"x", "y"}} {
 			m.register(t, kinds)
 		}
@@ -104,6 +106,10 @@ func (m *machine) Enqueue(t *rapid.T) {
 	}
 	answers, err := m.store.EnqueueAll(t.Context(), requests, false)
 	require.NoError(t, err)
+	require.Equal(t, m.accepts(len(requests)), !answers[len(answers)-1].QueueFull)
+	if !m.accepts(len(requests)) {
+		return
+	}
 	for i, answer := range answers {
 		m.add(answer.ID, requests[i])
 		m.hear([]store.Notice{answer.Notice})
@@ -159,7 +165,9 @@ func (m *machine) Settle(t *rapid.T) {
 			m.claim(t, store.Claimant{Worker: id, Slots: 1000, Look: 1000})
 		}
 	}
-	require.Empty(t, m.where(m.mayStart), "a wake-up was lost")
+	for _, j := range m.where(m.mayStart) {
+		t.Fatalf("the wake-up of job %d was lost", j.id)
+	}
 }
 
 func (m *machine) retryOf(t *rapid.T, j *job) func() int64 {
@@ -196,6 +204,7 @@ func (m *machine) FinishAgain(t *rapid.T) {
 
 func (m *machine) Rescue(t *rapid.T) {
 	dead := m.anyWorker(t)
+	m.register(t, m.workers[dead])
 	m.exec(t, "update warren.worker set lease = '0' where id = $1", dead)
 	rescued, notices, err := m.store.Rescue(t.Context(), 0)
 	require.NoError(t, err)
@@ -207,8 +216,59 @@ func (m *machine) Rescue(t *rapid.T) {
 	m.hear(notices)
 	_, err = m.store.Claim(t.Context(), store.Claimant{Worker: dead, Slots: 1, Look: 1}, m.mailbox)
 	require.ErrorContains(t, err, "no longer has epoch")
-	m.register(t, m.workers[dead])
 	delete(m.workers, dead)
+}
+
+// relay does for the outbox what the leading worker does.
+func (m *machine) relay(t *rapid.T) {
+	notices, err := m.store.Relay(t.Context())
+	require.NoError(t, err)
+	m.hear(notices)
+}
+
+func (m *machine) Control(t *rapid.T) {
+	j := pick(t, m.where(func(j *job) bool { return !j.retried }))
+	action := pick(t, []store.Action{store.Cancel, store.Pause, store.Resume, store.Resume, store.Retry})
+	done, busy, err := m.store.Control(t.Context(), action, []int64{j.id})
+	require.NoError(t, err)
+	require.Empty(t, busy)
+	live := j.state == "waiting" || j.state == "running"
+	require.Equal(t, live != (action == store.Retry) || action == store.Cancel && j.state == "cancelled", len(done) == 1)
+	switch {
+	case len(done) == 0:
+	case action == store.Retry:
+		request := j.Request
+		request.Delay, j.retried = 0, true
+		m.add(m.retryOf(t, j)(), request)
+	case action == store.Cancel:
+		m.cancel(j)
+	default:
+		j.paused = action == store.Pause && !j.cancelling
+	}
+	m.relay(t)
+}
+
+func (m *machine) SetQueue(t *rapid.T) {
+	m.paused, m.maxRunning, m.maxWaiting = rapid.IntRange(0, 4).Draw(t, "pause") == 4, pick(t, []int{-1, 1, 2, 3}), pick(t, []int{-1, 20, 5, 0})
+	require.NoError(t, m.store.SetQueue(t.Context(), "default", store.Limits{Paused: &m.paused, MaxRunning: &m.maxRunning, MaxWaiting: &m.maxWaiting}))
+	m.relay(t)
+}
+
+// Session takes a key, or gives it back if a session has it.
+func (m *machine) Session(t *rapid.T) {
+	key := pick(t, []string{"a", "b"})
+	if token := m.sessions[key]; token != 0 {
+		busy, err := m.store.Release(t.Context(), token)
+		require.NoError(t, err)
+		require.False(t, busy)
+		delete(m.sessions, key)
+		m.relay(t)
+	} else if token, err := m.store.Acquire(t.Context(), []string{key}, 0, "session", time.Hour); m.held(key) {
+		require.ErrorIs(t, err, store.ErrLockTimeout)
+	} else {
+		require.NoError(t, err)
+		m.sessions[key] = token
+	}
 }
 
 // Check runs after every operation.
@@ -220,6 +280,9 @@ func (m *machine) Check(t *rapid.T) {
 			held = append(held, fmt.Sprint(j.Key, " ", j.id, j.token))
 		}
 	}
+	for key, token := range m.sessions {
+		held = append(held, fmt.Sprint(key, " ", token))
+	}
 	read := func(sql string) []string {
 		rows, _ := m.pool.Query(t.Context(), sql)
 		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
@@ -229,5 +292,8 @@ func (m *machine) Check(t *rapid.T) {
 	require.ElementsMatch(t, want, read(`select concat_ws(' ', id,
 		case when state in ('scheduled', 'queued', 'blocked') then 'waiting' else state end, retries, coalesce(superseded_by, 0))
 		from warren.jobs`))
+	t.Log(read(`select concat_ws(' ', id, kind, key, case when latest then 'latest' end, case when token <> 0 then 'running' end,
+		case when parked then 'parked' end, case when paused then 'paused' end) || ',' from warren.live_job order by id`),
+		read("select q::text from warren.queue_limit q"), m.mailbox)
 	require.ElementsMatch(t, held, read("select concat_ws(' ', key, job_id, token) from warren.record_lock"))
 }

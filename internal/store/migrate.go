@@ -7,7 +7,6 @@ import (
 	"io/fs"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -16,8 +15,6 @@ import (
 
 // ErrSchemaOutdated reports that the database lacks migrations that this version needs.
 var ErrSchemaOutdated = errors.New("the schema warren is missing or out of date")
-
-const undefinedTable = "42P01"
 
 // Migrate brings the schema up to date. Any number of processes may run it at once.
 func (s *Store) Migrate(ctx context.Context) error {
@@ -60,7 +57,7 @@ func (s *Store) CheckSchema(ctx context.Context) error {
 	}
 	var version int
 	err = s.queryRow(ctx, "select coalesce(max(version_id), 0) from warren.migration").Scan(&version)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == undefinedTable {
+	if hasCode(err, undefinedTable) {
 		err = nil
 	}
 	if err == nil && version < len(files) {

@@ -74,11 +74,23 @@ func (s *Store) exec(ctx context.Context, sql string, params ...any) error {
 	return rows.Err()
 }
 
+// SQLSTATEs, and classes of them.
+const (
+	dataException        = "22"
+	needsReadCommitted   = "25004"
+	undefinedTable       = "42P01"
+	programLimitExceeded = "54"
+	lockNotAvailable     = "55P03"
+)
+
+func hasCode(err error, code string) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && strings.HasPrefix(pgErr.Code, code)
+}
+
 // BadValue reports whether Postgres refused a statement for a value in it, as it would again.
 func BadValue(err error) bool {
-	const dataException, programLimitExceeded = "22", "54"
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (strings.HasPrefix(pgErr.Code, dataException) || strings.HasPrefix(pgErr.Code, programLimitExceeded))
+	return hasCode(err, dataException) || hasCode(err, programLimitExceeded)
 }
 
 // doubt marks the error of a statement that commits, unless it shows that nothing was committed.

@@ -20,15 +20,17 @@ type Registration struct {
 	Slots      int
 	RetryDelay time.Duration
 	Lease      time.Duration
+	Retention  Retention
 }
 
 // Register adds a worker, at epoch 0. Doing it twice does no harm.
 func (s *Store) Register(ctx context.Context, r Registration) error {
 	return wrap("register the worker", s.exec(ctx, `
-		insert into warren.worker (id, mode, queues, kinds, max_retries, slots, retry_delay, lease, started_at, seen_at)
-		values ($1, 'polling', $2, $3, $4, $5, $6, $7, clock_timestamp(), clock_timestamp())
+		insert into warren.worker (id, mode, queues, kinds, max_retries, slots, retry_delay, lease, retention,
+		                           retention_failed, started_at, seen_at)
+		values ($1, 'polling', $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp(), clock_timestamp())
 		on conflict do nothing`,
-		r.ID, r.Queues, r.Kinds, r.MaxRetries, r.Slots, r.RetryDelay, r.Lease))
+		r.ID, r.Queues, r.Kinds, r.MaxRetries, r.Slots, r.RetryDelay, r.Lease, r.Retention.Age, r.Retention.FailedAge))
 }
 
 // Retire removes a worker that is sure to have no running job.
@@ -39,21 +41,24 @@ func (s *Store) Retire(ctx context.Context, worker string) error {
 // Status is what a worker says of itself with each heartbeat.
 type Status struct {
 	Mode    string
-	Running int
+	Running []int64
 	Stuck   []int64
 }
 
 // Duties is what a heartbeat asks of the worker.
 type Duties struct {
 	Leads   bool // it does the chores that one worker does for all
-	Overdue bool // some worker needs to be rescued
+	Overdue bool // something needs to be rescued
+	// The tokens of its runs that were asked to stop, and to pause.
+	Cancelled, Paused []int64
 }
 
 // Heartbeat renews a worker's lease, or returns ErrWorkerLost.
 func (s *Store) Heartbeat(ctx context.Context, worker string, status Status) (duties Duties, err error) {
 	var renewed bool
-	err = s.queryRow(ctx, "call warren.heartbeat($1, $2, $3, $4, null, null, null)",
-		worker, status.Mode, status.Running, status.Stuck).Scan(&renewed, &duties.Leads, &duties.Overdue)
+	err = s.queryRow(ctx, "call warren.heartbeat($1, $2, $3, $4, null, null, null, null, null)",
+		worker, status.Mode, status.Running, status.Stuck,
+	).Scan(&renewed, &duties.Leads, &duties.Overdue, &duties.Cancelled, &duties.Paused)
 	if err == nil && !renewed {
 		return Duties{}, ErrWorkerLost
 	}

@@ -145,6 +145,14 @@ func (b *Bed) PutAll(requests ...warren.Request) (ids []int64) {
 	return ids
 }
 
+// Does calls Cancel or its like, which must take effect for each id.
+func (b *Bed) Does(action func(context.Context, ...int64) ([]int64, error), ids ...int64) {
+	b.T.Helper()
+	done, err := action(b.T.Context(), ids...)
+	require.NoError(b.T, err)
+	require.ElementsMatch(b.T, ids, done)
+}
+
 // Get reads one attempt.
 func (b *Bed) Get(id int64) warren.Job {
 	b.T.Helper()

@@ -137,8 +137,14 @@ func (p *Process) Line(file string) (line string) {
 	return line
 }
 
+// ProcessState is what ps says of a process, like S or T. It is empty if there is none.
+func ProcessState(pid string) string {
+	state, _ := exec.CommandContext(context.Background(), "ps", "-o", "stat=", "-p", pid).Output() // it fails for none
+	return strings.TrimSpace(string(state))
+}
+
 // Alive reports whether a process exists and is not a zombie.
 func Alive(pid string) bool {
-	state, err := exec.CommandContext(context.Background(), "ps", "-o", "stat=", "-p", pid).Output()
-	return err == nil && !strings.HasPrefix(strings.TrimSpace(string(state)), "Z")
+	state := ProcessState(pid)
+	return state != "" && !strings.HasPrefix(state, "Z")
 }

@@ -36,10 +36,11 @@ begin
 end $$;
 
 -- A waiting job at position n of the ids that a worker offers to run.
-create type warren.offer as (n integer, id bigint, key text, supersedes bigint[]);
+create type warren.offer as (n integer, id bigint, queue text, key text, supersedes bigint[]);
 
 -- The key gate. An offer for a keyed job stands for its whole line: turns has the job that is next in each line,
--- if the key is free and this worker can start it now. The other offers are parked.
+-- if the key is free and this worker can start it now. The other offers are parked. A key that an application
+-- waits for is left to it.
 create function warren.take_turns(
     w warren.worker, offers warren.offer[], offered_at timestamptz,
     out turns warren.offer[], out locked text[], out busy bigint[], out to_park bigint[]
@@ -56,9 +57,10 @@ begin
     perform warren.join_lines(locked, offered_at);
 
     with line as (
-        select o.*, next.id as next_id, next.supersedes,
-               next.not_before <= clock_timestamp() and next.kind = any (w.kinds) and next.queue = any (w.queues)
-                   as ready
+        select o.*, next.id as next_id, next.queue, next.supersedes,
+               next.not_before <= clock_timestamp() and not next.paused
+                   and next.kind = any (w.kinds) and next.queue = any (w.queues) as ready,
+               warren.is_taken(warren.advisory('wanted', o.key)) as wanted
         from (select key, min(n) as n, array_agg(id) as ids from unnest(offers) where key <> all (busy_keys)
               group by key) o
         left join lateral (
@@ -67,9 +69,41 @@ begin
             offset 0
         ) next on true
     )
-    select array(select (n, next_id, key, supersedes)::warren.offer from line where ready),
+    select array(select (n, next_id, queue, key, supersedes)::warren.offer from line where ready and not wanted),
+           busy || array(select next_id from line where ready and wanted),
            array(select unnest(array_remove(ids, next_id)) from line where ids <> array[next_id])
-    into turns, to_park;
+    into turns, busy, to_park;
+end $$;
+
+-- The queue gate: drops the offers that these queues' limits leave no room for. opens_in is when a rate allows more.
+-- The rows of the offers that remain are locked here without waiting, because we now hold the queues'.
+create function warren.admit(
+    inout offers warren.offer[], limited text[], out busy bigint[], out opens_in interval
+) language plpgsql as $$
+declare
+    q warren.queue_limit;
+    gate record;
+begin
+    -- An id that was announced twice must not take two places.
+    offers := array(select job from (select distinct on (id) o as job, n from unnest(offers) o order by id, n) once
+                    order by n);
+    foreach q in array array(
+        select l from warren.queue_limit l where name = any (limited) order by name for no key update
+    ) loop
+        gate := warren.room_to_run(q);
+        if gate.room < (select count(*) from unnest(offers) where queue = q.name) then
+            opens_in := least(opens_in, gate.opens_in);
+            offers := array(
+                select (n, id, queue, key, supersedes)::warren.offer
+                from (select *, row_number() over (partition by queue order by n) as place from unnest(offers)) o
+                where queue <> q.name or place <= gate.room order by n);
+        end if;
+    end loop;
+    busy := array(select o.id from unnest(offers) o
+                  where not exists (select from warren.live_job where id = o.id for no key update skip locked));
+    if busy <> '{}' then
+        offers := array(select o from unnest(offers) o where id <> all (busy));
+    end if;
 end $$;
 
 -- Marks jobs as running, and gives the keyed ones their locked keys.
@@ -85,6 +119,7 @@ begin
         set token = nextval('warren.run_token'), worker = w.id, started_at = moment, parked = false,
             max_retries = coalesce(j.max_retries, w.max_retries[array_position(w.kinds, j.kind)])
         where j.id = any (array(select id from unnest(starting))) and j.token = 0 and j.not_before <= moment
+          and not j.paused
         returning id, token, first_job_id, previous_job_id, enqueued_at, not_before, started_at, timeout, max_retries,
                   retries, args_size, priority, latest, kind, queue, key, args, metadata
     )
@@ -100,7 +135,7 @@ begin
 
     if keyed then
         update warren.record_lock l
-        set token = r.token, job_id = r.id, worker = w.id, queued_at = r.not_before, since = moment
+        set token = r.token, job_id = r.id, holder = w.id, queued_at = r.not_before, since = moment, expires_at = null
         from unnest(runs.id, runs.token, runs.key, runs.not_before) r (id, token, key, not_before)
         where l.key between r.key and r.key;
 
@@ -114,12 +149,12 @@ begin
 end $$;
 
 -- Goes through ids in order until it has seen look waiting jobs, and starts at most slots of them.
--- Each of the first examined ids is then running, ended, parked, in busy, or in notices if it is worth
--- announcing again. The worker keeps the rest for its next claim.
+-- Each of the first examined ids is then running, ended, parked, held back by a pause or a limit, in busy, or in
+-- notices if it is worth announcing again. The worker keeps the rest for its next claim.
 create function warren.claim_jobs(
     w warren.worker, ids bigint[], slots integer, look integer,
     out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
-    out notices warren.notice[]
+    out notices warren.notice[], out opens_in interval
 ) language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -128,19 +163,22 @@ declare
     keyed warren.offer[];
     not_now integer[];
     waiting integer;
+    limited text[] := (select array_agg(name) from warren.queue_limit where name = any (w.queues));
     gate record;
+    room record;
 begin
-    select array_agg((n, id, null, null)::warren.offer) filter (where ready and key is null),
-           array_agg((n, id, key, null)::warren.offer) filter (where ready and key is not null),
+    select array_agg((n, id, queue, null, null)::warren.offer) filter (where ready and key is null),
+           array_agg((n, id, queue, key, null)::warren.offer) filter (where ready and key is not null),
            array_agg(n) filter (where not ready),
            count(*), case when count(*) = look then max(n) else cardinality(ids) end
     into startable, keyed, not_now, waiting, examined
     from (
-        select o.n, j.id, j.key, j.not_before <= moment and j.kind = any (w.kinds) and j.queue = any (w.queues) as ready
+        select o.n, j.id, j.queue, j.key,
+               j.not_before <= moment and j.kind = any (w.kinds) and j.queue = any (w.queues) as ready
         from unnest(ids) with ordinality o (id, n),
-             lateral (select id, key, kind, queue, not_before, token, parked from warren.live_job where id = o.id
-                      offset 0) j
-        where j.token = 0 and not j.parked
+             lateral (select id, key, kind, queue, not_before, token, parked, paused from warren.live_job
+                      where id = o.id offset 0) j
+        where j.token = 0 and not j.parked and not j.paused
         limit look
     ) offered;
 
@@ -148,6 +186,16 @@ begin
         gate := warren.take_turns(w, keyed, moment);
         busy := gate.busy;
         startable := array(select o from unnest(startable || gate.turns) o order by n);
+    end if;
+    if limited is not null then
+        if exists (select from unnest(startable || keyed) where queue = any (limited)) then
+            room := warren.admit(startable, limited);
+            startable := room.offers;
+            busy := busy || room.busy;
+            opens_in := room.opens_in;
+        else
+            limited := null;
+        end if;
     end if;
     if cardinality(startable) > slots then
         examined := startable[slots + 1].n - 1;
@@ -162,6 +210,13 @@ begin
         update warren.live_job set parked = true where id = any (gate.to_park) and token = 0;
         get diagnostics parked = row_count;
         notices := warren.release_keys(array(select unnest(gate.locked) except select unnest(runs.key)));
+    end if;
+    if limited is not null then
+        perform warren.count_starts(queue, count(*)::integer) from unnest(runs.queue) queue
+        where queue = any (limited) group by queue;
+        if parked > 0 or exists (select from unnest(startable) where supersedes <> '{}') then
+            notices := notices || warren.refill(limited, null); -- those may have been announced for free places
+        end if;
     end if;
 
     -- A job that is not due hops on. One that only other workers serve is passed on, ever more slowly, until
@@ -184,12 +239,12 @@ end $$;
 create procedure warren.claim(
     worker_id text, epoch bigint, slots integer, look integer, ids bigint[],
     out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
-    out notices warren.notices
+    out notices warren.notices, out opens_in interval
 ) language plpgsql as $$
 declare
     claimed record;
 begin
-    call warren.begin_work();
+    call warren.begin_work(moves_jobs => true);
     claimed := warren.claim_jobs(warren.claimant(worker_id, epoch), ids, slots, look);
     runs := claimed.runs;
     examined := claimed.examined;
@@ -197,67 +252,7 @@ begin
     busy := claimed.busy;
     unknown := claimed.unknown;
     notices := warren.pack(claimed.notices);
-    commit;
-end $$;
-
--- How far a sweep has come among the jobs of one queue and priority.
-create type warren.lane as (queue text, priority smallint, not_before timestamptz, id bigint);
-
--- Finds due jobs, the most urgent first, and claims them; those it found but could not deal with are in busy.
--- It goes on from the bookmark of the worker's last sweep, so that it does not wade again through rows that an
--- old snapshot keeps from vacuum. A null bookmark starts from the heads, and so finds jobs that committed late.
-create procedure warren.sweep(
-    worker_id text, epoch bigint, slots integer, look integer, inout bookmark text,
-    out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out notices warren.notices
-) language plpgsql as $$
-#variable_conflict use_column
-declare
-    moment constant timestamptz := clock_timestamp();
-    w warren.worker;
-    lane warren.lane;
-    lanes warren.lane[];
-    ids bigint[] := '{}';
-    claimed record;
-begin
-    call warren.begin_work();
-    w := warren.claimant(worker_id, sweep.epoch);
-    for lane in
-        select * from unnest(coalesce(bookmark::warren.lane[], array(
-            select (q, p, '-infinity', 0)::warren.lane from unnest(w.queues) q, generate_series(1, 4) p)))
-        order by priority, random()
-    loop
-        if cardinality(ids) < look then
-            -- The row lock makes sweeps that run together take different jobs. A keyed job must not be locked
-            -- before its key is.
-            select ids || array_agg(id), max(not_before), (array_agg(id))[count(*)]
-            into ids, lane.not_before, lane.id
-            from (
-                select j.id, j.not_before from warren.live_job j
-                where not j.parked and j.queue = lane.queue and j.priority = lane.priority
-                  and (j.not_before, j.id) > (lane.not_before, lane.id) and j.not_before <= moment
-                  and j.token = 0 and j.kind = any (w.kinds)
-                  and (j.key is not null or exists (
-                      select from warren.live_job where ctid = j.ctid and token = 0 for no key update skip locked))
-                order by j.not_before, j.id
-                limit look - cardinality(ids)
-            ) due;
-            if cardinality(ids) < look then -- at the lane's end; stay a little behind, for commits in flight
-                lane := (lane.queue, lane.priority, moment - interval '1 s', 0);
-            end if;
-        end if;
-        lanes := lanes || lane;
-    end loop;
-    bookmark := lanes::text;
-
-    examined := cardinality(ids);
-    parked := 0;
-    if ids <> '{}' then
-        claimed := warren.claim_jobs(w, ids, slots, look);
-        runs := claimed.runs;
-        parked := claimed.parked;
-        busy := claimed.busy || ids[claimed.examined + 1:];
-        notices := warren.pack(claimed.notices);
-    end if;
+    opens_in := claimed.opens_in;
     commit;
 end $$;
 
@@ -267,7 +262,7 @@ create procedure warren.adopt(
     worker_id text, known_tokens bigint[], out epoch bigint, out ids bigint[], out tokens bigint[], out keys text[]
 ) language plpgsql as $$
 begin
-    call warren.begin_work();
+    call warren.begin_work(moves_jobs => false);
     update warren.worker w set epoch = w.epoch + 1 where id = worker_id and not lost returning w.epoch into epoch;
     if found then
         select array_agg(id), array_agg(token), array_agg(coalesce(key, '')) into ids, tokens, keys

@@ -5,6 +5,7 @@
 -- verdict      the job
 -- succeeded    ends so
 -- superseded   ends so
+-- cancelled    ends so, as does a job that is cancelling with any verdict but succeeded
 -- failed       ends so, and is retried if it has a retry left
 -- permanent    fails for good
 -- postponed    runs again without spending a retry; with max_retries 0 it fails, because it has started
@@ -25,18 +26,22 @@ create function warren.end_jobs(
 ) language plpgsql as $$
 declare
     moment constant timestamptz := clock_timestamp();
+    limited constant text[] := (select array_agg(name) from warren.queue_limit);
+    freed text[]; -- a limited queue for each of its runs that ends
+    gone text[];  -- and for each of its jobs that leaves no retry
 begin
     with put_back as (
         update warren.live_job j
         set token = 0, worker = null, started_at = null, not_before = moment + coalesce(o.delay, '0'),
             place = case when j.key is not null then -1 end
         from unnest(outcomes) o
-        where j.id between o.id and o.id and j.token = o.token and not j.completed
+        where j.id between o.id and o.id and j.token = o.token and not j.completed and not j.cancelling
           and o.verdict in ('unstarted', 'postponed') and (o.verdict = 'unstarted' or j.max_retries > 0)
         returning j.*
     )
-    select array_agg(id), array_agg((id, kind, queue, priority, not_before - moment)::warren.notice)
-    into stored, notices
+    select array_agg(id), array_agg((id, kind, queue, priority, not_before - moment)::warren.notice),
+           array_agg(queue) filter (where queue = any (limited))
+    into stored, notices, freed
     from put_back;
 
     with ended as (
@@ -45,33 +50,45 @@ begin
         where j.id between o.id and o.id and j.token = o.token
         returning j.id, j.enqueued_at, j.not_before, j.started_at, j.max_retries, j.retries, j.args_size, j.priority,
             j.latest, j.kind, j.queue, j.worker, j.args, j.key, j.timeout, j.metadata, j.first_job_id,
-            j.previous_job_id, o.superseded_by, o.delay, coalesce(o.result, j.result) as result,
+            j.previous_job_id, j.paused, o.superseded_by, o.delay, coalesce(o.result, j.result) as result,
             case when j.completed then 'succeeded'
                  when o.verdict in ('succeeded', 'superseded') then o.verdict
+                 when j.cancelling then 'cancelled'
                  else 'failed' end as state,
-            case when not j.completed then o.error end as error,
-            case when not j.completed and o.verdict = 'failed' and j.retries < j.max_retries
+            case when not j.completed and not j.cancelling then o.error end as error,
+            case when not j.completed and not j.cancelling and o.verdict = 'failed' and j.retries < j.max_retries
                  then nextval('warren.job_id') end as next_job_id
     ), recorded as (
         insert into warren.ended_job (id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
-                                      not_before, started_at, ended_at, timeout, max_retries, retries, priority,
-                                      latest, state, kind, queue, key, worker, args, metadata, result, error)
+                                      not_before, started_at, ended_at, timeout, max_retries, retries, args_size,
+                                      priority, latest, state, kind, queue, key, worker, args, metadata, result, error)
         select id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
-               not_before, started_at, moment, timeout, max_retries, retries, priority,
-               latest, state, kind, queue, key, worker, args, metadata, result, error
+               not_before, started_at, moment, timeout, max_retries, retries, args_size,
+               priority, latest, state, kind, queue, key, worker, args, metadata, result, error
         from ended
     ), retried as (
         insert into warren.live_job (id, place, first_job_id, previous_job_id, enqueued_at, not_before, timeout,
                                      max_retries, retries, args_size, priority, latest, kind, queue, key, args,
-                                     metadata)
+                                     metadata, paused)
         select next_job_id, case when key is not null then -1 end, coalesce(first_job_id, id), id, moment,
                moment + coalesce(delay, warren.backoff(retries, retry_delay)), timeout,
-               max_retries, retries + 1, args_size, priority, latest, kind, queue, key, args, metadata
+               max_retries, retries + 1, args_size, priority, latest, kind, queue, key, args, metadata, paused
         from ended where next_job_id is not null
         returning (id, kind, queue, priority, not_before - moment)::warren.notice as notice
     )
-    select stored || array(select id from ended), notices || array(select notice from retried)
-    into stored, notices;
+    select stored || array(select id from ended), notices || array(select notice from retried),
+           freed || array(select queue::text collate "default" from ended
+                          where limited is not null and started_at is not null and queue = any (limited)),
+           array(select queue from ended where limited is not null and next_job_id is null and queue = any (limited))
+    into stored, notices, freed, gone;
+
+    if gone <> '{}' then
+        perform warren.tally(name, -cardinality(array_positions(gone, name::text collate "default")))
+        from warren.queue_limit where name = any (gone) and max_waiting is not null;
+    end if;
+    if freed <> '{}' then
+        notices := notices || warren.refill(freed, freed);
+    end if;
 end $$;
 
 -- Ends runs and frees their keys. Runs whose keys are busy are left alone, for the caller to send again.
@@ -114,7 +131,7 @@ create procedure warren.finish(
 declare
     ended record;
 begin
-    call warren.begin_work();
+    call warren.begin_work(moves_jobs => true);
     ended := warren.end_runs(array(
         select (id, token, key, verdict, result, error, delay, null)::warren.outcome
         from unnest(ids, tokens, keys, verdicts, results, errors, delays)

@@ -15,8 +15,27 @@ begin
               order by place, not_before, id limit 1) head
         where head.id <> j.id
           and (j.place is not null or head.place < 0 or head.not_before <= j.not_before)
-          and (j.parked or not (head.latest and j.latest and head.kind = j.kind)) -- else it is about to supersede it
+          and (j.parked or head.paused or not (head.latest and j.latest and head.kind = j.kind)) -- else it supersedes it
     ));
+end $$;
+
+-- The session that holds a key.
+create function warren.session_on(line text) returns text language sql stable strict as $$
+    select holder from warren.record_lock where key = line and job_id is null
+$$;
+
+create function warren.progress_of(job bigint) returns json
+language plpgsql stable set enable_seqscan = off set jit = off as $$
+begin
+    return (select json_strip_nulls(json_build_object('done', done, 'total', total, 'message', message))
+            from warren.job_progress where job_id = job);
+end $$;
+
+create function warren.messages_of(job bigint) returns json
+language plpgsql stable set enable_seqscan = off set jit = off as $$
+begin
+    return (select json_agg(json_build_object('level', level, 'text', text) order by token, number)
+            from warren.job_message where job_id = job);
 end $$;
 
 -- Public. Every attempt, live and ended.
@@ -24,7 +43,8 @@ create view warren.jobs as
 select id, kind, queue, key,
        case when token <> 0 then 'running'
             when not_before > statement_timestamp() then 'scheduled'
-            when key is not null and warren.blocker(id) is not null then 'blocked'
+            when key is not null and (warren.blocker(id) is not null or warren.session_on(key) is not null)
+                then 'blocked'
             else 'queued' end as state,
        coalesce(args, warren.args_of(coalesce(first_job_id, id))) as args,
        latest, priority, not_before, max_retries, timeout, metadata, retries,
@@ -32,14 +52,17 @@ select id, kind, queue, key,
        null::bigint as superseded_by,
        case when token = 0 and key is not null and not_before <= statement_timestamp()
             then warren.blocker(id) end as blocked_by,
-       worker, enqueued_at, started_at, null::timestamptz as ended_at, result, null::text as error
+       worker, enqueued_at, started_at, null::timestamptz as ended_at, result, null::text as error,
+       paused, case when token = 0 then warren.session_on(key) end as locked_by,
+       warren.progress_of(id) as progress, warren.messages_of(id) as messages
 from warren.live_job
 union all
 select id, kind, queue, key, state,
        coalesce(args, warren.args_of(coalesce(first_job_id, id))),
        latest, priority, not_before, max_retries, timeout, metadata, retries,
        coalesce(first_job_id, id), previous_job_id, next_job_id, superseded_by, null,
-       worker, enqueued_at, started_at, ended_at, result, error
+       worker, enqueued_at, started_at, ended_at, result, error,
+       false, null, warren.progress_of(id), warren.messages_of(id)
 from warren.ended_job;
 
 -- The last link of a job's chain or, with superseders, of the chain that does its work now.

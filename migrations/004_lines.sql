@@ -24,6 +24,7 @@ declare
     busy text[];
     missing text[];
     one text;
+    give_up timestamptz;
 begin
     select coalesce(array_agg(k.key) filter (where k.present), '{}'), array_agg(k.key) filter (where not k.present)
     into busy, missing
@@ -34,8 +35,10 @@ begin
         offset 0
     ) k;
     if missing is not null and not warren.insert_keys(missing, '10ms') then
-        foreach one in array missing loop
-            if not warren.insert_keys(array[one], '1ms') then
+        -- One by one then, for a moment. In a new order each time, so that no key is always left out.
+        give_up := clock_timestamp() + interval '20 ms';
+        foreach one in array array(select key from unnest(missing) key order by random()) loop
+            if clock_timestamp() > give_up or not warren.insert_keys(array[one], '1ms') then
                 busy := busy || one;
             end if;
         end loop;
@@ -56,17 +59,17 @@ begin
     where j.key = any (keys) and j.place is null and j.not_before <= moment;
 end $$;
 
--- The unbroken run of this kind's latest jobs at the head of a line.
+-- The unbroken run of this kind's latest jobs at the head of a line. A paused job breaks it.
 create function warren.latest_run(line text, of_kind text) returns bigint[] language plpgsql stable as $$
 declare
     run bigint[] := '{}';
     job record;
 begin
     for job in
-        select id, latest, kind from warren.live_job
+        select id, latest, kind, paused from warren.live_job
         where key = line and place is not null order by place, not_before, id
     loop
-        exit when not job.latest or job.kind <> of_kind;
+        exit when not job.latest or job.paused or job.kind <> of_kind;
         run := run || job.id;
     end loop;
     return run;
@@ -74,19 +77,20 @@ end $$;
 
 -- The job that gets a free key, and the jobs that it supersedes by starting. No row if the line is empty.
 create function warren.next_in_line(line text)
-returns table (id bigint, kind text, queue text, not_before timestamptz, parked boolean, supersedes bigint[])
-language sql stable as $$
+returns table (
+    id bigint, kind text, queue text, not_before timestamptz, parked boolean, paused boolean, supersedes bigint[]
+) language sql stable as $$
     select next.*
     from (
         select * from warren.live_job where key = line and place is not null order by place, not_before, id limit 1
     ) head, lateral (
-        select head.id, head.kind, head.queue, head.not_before, head.parked, null::bigint[]
-        where not head.latest
+        select head.id, head.kind, head.queue, head.not_before, head.parked, head.paused, null::bigint[]
+        where not head.latest or head.paused
         union all
-        select last.id, last.kind, last.queue, last.not_before, last.parked, trim_array(run, 1)
+        select last.id, last.kind, last.queue, last.not_before, last.parked, false, trim_array(run, 1)
         from warren.latest_run(line, head.kind) run,
              lateral (select * from warren.live_job where id = run[cardinality(run)] offset 0) last
-        where head.latest
+        where head.latest and not head.paused
     ) next
 $$;
 
@@ -100,7 +104,7 @@ begin
     with freed as (
         delete from warren.record_lock l
         using unnest(keys, tokens) u (key, token)
-        where l.key between u.key and u.key and (l.token is null or l.token = u.token)
+        where l.key between u.key and u.key and coalesce(l.token, u.token) is not distinct from u.token
         returning l.key
     ), woken as (
         update warren.live_job set parked = false

@@ -3,27 +3,33 @@
 -- +goose StatementBegin
 
 -- Renews a lease, unless the worker is lost.
--- leads is true for one live worker, with a broker if any has one. overdue says that there is a worker to rescue.
+-- leads is true for one live worker, with a broker if any has one. overdue says that there is something to rescue.
+-- cancelled and paused are the tokens of the worker's runs that were asked to be so.
 create procedure warren.heartbeat(
-    worker_id text, current_mode text, running_now integer, stuck_ids bigint[],
-    out renewed boolean, out leads boolean, out overdue boolean
+    worker_id text, current_mode text, running_ids bigint[], stuck_ids bigint[],
+    out renewed boolean, out leads boolean, out overdue boolean, out cancelled bigint[], out paused bigint[]
 ) language plpgsql as $$
 declare
     moment constant timestamptz := clock_timestamp();
 begin
-    call warren.begin_work();
-    update warren.worker set seen_at = moment, mode = current_mode, running = running_now, stuck = stuck_ids
+    call warren.begin_work(moves_jobs => false);
+    update warren.worker
+    set seen_at = moment, mode = current_mode, running = coalesce(cardinality(running_ids), 0), stuck = stuck_ids
     where id = worker_id and not lost;
     renewed := found;
     leads := worker_id is not distinct from (
         select id from warren.worker where not lost and seen_at > moment - interval '2.5 s'
         order by mode = 'polling', started_at, id limit 1);
-    overdue := exists (select from warren.worker where lost or seen_at + lease < moment);
+    overdue := exists (select from warren.worker where lost or seen_at + lease < moment)
+            or exists (select from warren.record_lock where expires_at < moment);
+    select array_agg(j.token) filter (where j.cancelling), array_agg(j.token) filter (where j.paused)
+    into cancelled, paused
+    from warren.live_job j where j.id = any (running_ids) and j.worker = worker_id;
     commit;
 end $$;
 
--- Takes back the jobs of workers whose lease ran out. It skips whatever is locked, and is called again until
--- the worker's row is gone.
+-- Takes back the jobs of workers whose lease ran out, and the keys of sessions whose lease did. It skips whatever is
+-- locked, and is called again until their rows are gone.
 --
 -- A worker cannot renew while Postgres is away, so none is declared lost until the server has been up, and the
 -- caller in steady touch with it, for that worker's whole lease. steady is null if the caller never lost touch.
@@ -35,8 +41,15 @@ declare
     outcomes warren.outcome[];
     ended record;
     announce warren.notice[];
+    keys text[];
+    tokens bigint[];
 begin
-    call warren.begin_work();
+    call warren.begin_work(moves_jobs => true);
+    select array_agg(key), array_agg(token) into keys, tokens
+    from (select key, token from warren.record_lock where expires_at < now() limit 20000 for update skip locked) lapsed;
+    perform warren.join_lines(keys, clock_timestamp());
+    announce := warren.release_keys(keys, tokens);
+
     for w in
         select * from warren.worker
         where lost or greatest(seen_at, pg_postmaster_start_time(), now() - steady) + lease < now()
@@ -69,7 +82,7 @@ declare
     keys text[];
     busy_keys text[];
 begin
-    call warren.begin_work();
+    call warren.begin_work(moves_jobs => false);
     with recursive line (key, n) as (
         select bookmark collate "C", 0
         union all
@@ -79,10 +92,10 @@ begin
     select coalesce(max(key) filter (where n = 1000), ''),
            array_agg(key) filter (where n > 0
                and not exists (select from warren.record_lock l where l.key = line.key offset 0)
-               and exists (select from warren.next_in_line(line.key) where parked)
+               and exists (select from warren.next_in_line(line.key) where parked and not paused)
                -- An offer for any job of a line moves the line on, so none may be due to come.
                and not exists (select from warren.live_job j
-                               where j.key = line.key and j.place is not null and j.parked is false
+                               where j.key = line.key and j.place is not null and j.parked is false and not j.paused
                                  and j.not_before <= now() and warren.is_served(j.kind, j.queue) offset 0))
     into bookmark, keys
     from line;

@@ -1,0 +1,138 @@
+//go:build unix
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenjobs/warren"
+)
+
+// control is something that can be done to jobs, by id or by filter.
+type control struct {
+	verb, done, summary string
+	act                 func(*warren.Client, context.Context, ...int64) ([]int64, error)
+	applies             warren.Filter
+
+	filter  warren.Filter
+	confirm bool
+}
+
+// tally is the JSON answer of a command that acts on many jobs.
+type tally struct {
+	Count  int  `json:"count"`
+	DryRun bool `json:"dry_run"`
+}
+
+func controlCommands() (commands []*cobra.Command) {
+	live, ended := warren.Filter{Live: true}, warren.Filter{Ended: true}
+	for _, c := range []*control{
+		{verb: "cancel", done: "cancelled", summary: "End jobs for good", act: (*warren.Client).Cancel, applies: live},
+		{verb: "pause", done: "paused", summary: "Hold waiting jobs, and stop running ones", act: (*warren.Client).Pause, applies: live},
+		{verb: "resume", done: "resumed", summary: "Let paused jobs go on", act: (*warren.Client).Resume, applies: live},
+		{verb: "retry", done: "retried", summary: "Run ended jobs again", act: (*warren.Client).Retry, applies: ended},
+	} {
+		cmd := &cobra.Command{
+			Use: c.verb + " [ID...]", Short: c.summary, RunE: withDatabase(c.run),
+			Long: c.summary + ". Give ids, or filters: with those it is a dry run unless you add --confirm.",
+		}
+		c.filter = c.applies
+		filterFlags(cmd, &c.filter, 0)
+		cmd.Flags().BoolVar(&c.confirm, "confirm", false, "really act on the jobs that the filters match")
+		commands = append(commands, cmd)
+	}
+	return commands
+}
+
+func (c *control) run(cmd *cobra.Command, client *warren.Client, args []string) error {
+	for _, flag := range []string{"state", "kind", "queue", "key"} {
+		if f := cmd.Flag(flag); f.Changed && f.Value.String() == "" { // as from an unset shell variable
+			return fmt.Errorf("%w: --%s is empty, which would match every job", errUsage, flag)
+		}
+	}
+	if filtered := c.filter != c.applies; filtered == (len(args) > 0) {
+		return fmt.Errorf("%w: give either ids or filters", errUsage)
+	} else if !filtered {
+		return c.byID(cmd, client, args)
+	}
+	ids, err := client.IDs(cmd.Context(), c.filter)
+	if err == nil && c.confirm {
+		ids, err = c.act(client, cmd.Context(), ids...)
+	}
+	if err != nil {
+		return err
+	}
+	return printTally(cmd, tally{len(ids), !c.confirm}, c.done)
+}
+
+// byID acts on none unless all of the ids name jobs, and fails if it could not act on one.
+func (c *control) byID(cmd *cobra.Command, client *warren.Client, args []string) error {
+	var jobs []warren.Job
+	var ids []int64
+	for _, arg := range args {
+		id, err := parseID(arg)
+		if err != nil {
+			return err
+		}
+		job, err := client.Job(cmd.Context(), id)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(jobs, func(other warren.Job) bool { return other.FirstJobID == job.FirstJobID }) {
+			jobs, ids = append(jobs, warren.Job{ID: id, FirstJobID: job.FirstJobID, Current: job.Current}), append(ids, id)
+		}
+	}
+	done, err := c.act(client, cmd.Context(), ids...)
+	if err != nil {
+		return err
+	}
+	err = printTally(cmd, tally{Count: len(done)}, c.done)
+	for _, job := range jobs {
+		if !slices.Contains(done, job.ID) {
+			cmd.PrintErrf("job %d was not %s: it is %s\n", job.ID, c.done, job.Current.State)
+			err = exitStatus(exitFailure)
+		}
+	}
+	return err
+}
+
+func printTally(cmd *cobra.Command, t tally, done string) error {
+	if wantsJSON(cmd) {
+		return printJSON(cmd, t)
+	}
+	jobs := fmt.Sprint(t.Count, " jobs")
+	if t.Count == 1 {
+		jobs = "1 job"
+	}
+	if t.DryRun {
+		done = "would be " + done + "; add --confirm to do it"
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), jobs, done)
+	return err
+}
+
+func jobsPurgeCommand() *cobra.Command {
+	var olderThan time.Duration
+	var confirm bool
+	cmd := &cobra.Command{
+		Use: "purge --older-than DURATION", Short: "Remove jobs that ended long ago, with all their attempts", Args: cobra.NoArgs,
+		RunE: withDatabase(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
+			if !cmd.Flags().Changed("older-than") {
+				return fmt.Errorf("%w: --older-than is required, like 168h", errUsage)
+			}
+			chains, err := client.Purge(cmd.Context(), olderThan, !confirm)
+			if err != nil {
+				return err
+			}
+			return printTally(cmd, tally{chains, !confirm}, "purged")
+		}),
+	}
+	cmd.Flags().DurationVar(&olderThan, "older-than", 0, "only those that ended longer ago than this, like 168h")
+	cmd.Flags().BoolVar(&confirm, "confirm", false, "really remove them")
+	return cmd
+}

@@ -1,0 +1,94 @@
+-- Control: cancel, pause, resume and retry by hand. Each acts on the last link of a job's chain.
+-- +goose Up
+-- +goose StatementBegin
+
+-- Pairs each id with its chain's last link.
+create type warren.target as (asked bigint, id bigint);
+
+create function warren.targets(ids bigint[]) returns warren.target[] language sql stable as $$
+    select array(select (id, warren.last_link(id, false))::warren.target from unnest(ids) id)
+$$;
+
+-- action is cancel, pause or resume. done has the ids whose chains are now as asked, and busy those to send again.
+-- A running job is only marked: its worker hears of that with its next heartbeat.
+create procedure warren.control(action text, ids bigint[], out done bigint[], out busy bigint[])
+language plpgsql as $$
+declare
+    targets warren.target[];
+    links bigint[];
+    keys text[];
+    busy_keys text[];
+    held bigint[];
+    queues text[];
+    notices warren.notice[];
+begin
+    call warren.begin_work(moves_jobs => true);
+    targets := warren.targets(ids);
+    links := array(select id from unnest(targets));
+    keys := array(select distinct key from (select key, token from warren.live_job where id = any (links) offset 0) j
+                  where key is not null and token = 0);
+    busy_keys := warren.lock_keys(keys);
+    keys := array(select unnest(keys) except select unnest(busy_keys));
+    held := array(select id from warren.live_job
+                  where id = any (links) and (token <> 0 or key is null or array_position(keys, key collate "default") > 0)
+                  for no key update skip locked);
+
+    with marked as (
+        update warren.live_job set cancelling = cancelling or action = 'cancel', paused = action = 'pause' and not cancelling
+        where id = any (held)
+        returning id, kind, queue, priority, not_before, token
+    )
+    select array_agg(distinct queue),
+           array_agg((id, kind, queue, priority, '0')::warren.notice) filter (where action = 'resume' and token = 0)
+    into queues, notices
+    from marked;
+    if action = 'cancel' then
+        notices := (warren.end_jobs(array(select (id, 0, null, 'cancelled', null, null, null, null)::warren.outcome
+                                          from unnest(held) id), '0')).notices;
+    end if;
+    perform warren.join_lines(keys, clock_timestamp());
+    perform warren.announce(notices || warren.release_keys(keys) || warren.refill(queues, null));
+
+    -- A link that we did not get is busy, unless it had ended for good.
+    select array_agg(asked) filter (where got or action = 'cancel' and ending = 'cancelled'),
+           array_agg(asked) filter (where not got and ending is null)
+    into done, busy
+    from (select asked, id in (select unnest(held)) as got,
+                 (select state from warren.ended_job where id = t.id and next_job_id is null) as ending
+          from unnest(targets) t offset 0) outcome;
+    commit;
+end $$;
+
+-- Gives each chain that has ended a new link, with a fresh set of retries, at the back of its line.
+-- Like every retry, it is never refused for a full queue.
+create procedure warren.retry(ids bigint[], out done bigint[]) language plpgsql as $$
+declare
+    moment constant timestamptz := clock_timestamp();
+    targets warren.target[];
+    retried bigint[];
+    notices warren.notice[];
+begin
+    call warren.begin_work(moves_jobs => true);
+    targets := warren.targets(ids);
+    with linked as (
+        update warren.ended_job set next_job_id = nextval('warren.job_id')
+        where id = any (array(select id from unnest(targets))) and next_job_id is null
+        returning *
+    ), added as (
+        insert into warren.live_job (id, place, first_job_id, previous_job_id, enqueued_at, not_before, timeout,
+                                     max_retries, args_size, priority, latest, kind, queue, key, args, metadata)
+        select next_job_id, case when key is not null then next_job_id end, coalesce(first_job_id, id), id, moment,
+               moment, timeout, max_retries, args_size, priority, latest, kind, queue, key, args, metadata
+        from linked
+        returning previous_job_id, (id, kind, queue, priority, '0')::warren.notice as notice
+    )
+    select array_agg(previous_job_id), array_agg(notice) into retried, notices from added;
+    perform warren.tally(n.queue, count(*))
+    from unnest(notices) n join warren.queue_limit q on q.name = n.queue and q.max_waiting is not null
+    group by n.queue;
+    perform warren.announce(notices);
+    done := array(select asked from unnest(targets) where id in (select unnest(retried)));
+    commit;
+end $$;
+
+-- +goose StatementEnd

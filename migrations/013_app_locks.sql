@@ -1,0 +1,160 @@
+-- Record locks for applications.
+--
+-- A key has one of three holders. A job's or a session's is a committed row of record_lock with a token. A
+-- transaction's is its own lock on a row without one; as others cannot read who has that, it also holds the key's
+-- 'held' advisory lock. Whoever waits for a key holds its 'wanted' advisory lock, which queues the waiters and keeps
+-- further jobs from starting.
+-- +goose Up
+-- +goose StatementBegin
+
+create function warren.is_held(l warren.record_lock) returns boolean language sql as $$
+    select l.token is not null and (l.expires_at is null or l.expires_at > clock_timestamp())
+$$;
+
+create function warren.acts_as(token bigint) returns boolean language sql stable as $$
+    select coalesce(token::text = any (string_to_array(current_setting('warren.acts_as', true), ' ')), false)
+$$;
+
+create function warren.refuse(line text, l warren.record_lock) returns void language plpgsql as $$
+begin
+    raise lock_not_available using message = format('record "%s" is locked by %s', line, coalesce(
+        case when warren.is_held(l) then coalesce('job ' || l.job_id || ' on ', '') || l.holder end,
+        (select 'the transaction of Postgres backend ' || pid from pg_locks
+         where locktype = 'advisory' and granted and objsubid = 1 and pid <> pg_backend_pid()
+           and database = (select oid from pg_database where datname = current_database())
+           and classid::bigint << 32 | objid::bigint = warren.advisory('held', line) limit 1),
+        'a transaction that is writing it'));
+end $$;
+
+-- Locks a key's row until the transaction ends, and returns it. It makes one where there is none, because a
+-- REPEATABLE READ transaction could not otherwise notice a holder that is newer than its snapshot. Such a row has
+-- expired from the start, so that warren.rescue clears it away and wakes any job that waited for a lapsed session.
+create function warren.grip(line text, exclusive boolean) returns warren.record_lock
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    l warren.record_lock;
+begin
+    delete from warren.record_lock r where key = line and coalesce(token, 0) <> 0 and warren.is_held(r) is false;
+    loop
+        insert into warren.record_lock (key, expires_at) values (line, '-infinity') on conflict do nothing;
+        if exclusive then
+            select * into l from warren.record_lock where key = line for update;
+        else
+            select * into l from warren.record_lock where key = line for share;
+        end if;
+        exit when found;
+    end loop;
+    return l;
+end $$;
+
+-- One try for a key. It leaves no lock on the row of another holder, who could then not let go.
+create function warren.try_grip(line text) returns boolean language plpgsql as $$
+begin
+    if (warren.grip(line, exclusive => true)).token is not null then
+        raise object_in_use;
+    end if;
+    return true;
+exception when object_in_use then
+    return false;
+end $$;
+
+create function warren.lock_one(line text, deadline timestamptz) returns void
+language plpgsql set lock_timeout = 0 set enable_seqscan = off set jit = off as $$
+declare
+    l warren.record_lock;
+    queued boolean := false;
+    milliseconds integer;
+begin
+    if line is null or octet_length(line) not between 1 and 1024 then
+        raise invalid_parameter_value using message = 'key must be 1 to 1024 bytes';
+    end if;
+    loop
+        select * into l from warren.record_lock where key = line;
+        if warren.is_held(l) and warren.acts_as(l.token) then
+            return;
+        end if;
+        -- The floor lets even a timeout of 0 outwait one of Warren's own short transactions.
+        milliseconds := greatest(50, least(2e9, 1000 * date_part('epoch', deadline - clock_timestamp())));
+        perform set_config('lock_timeout', milliseconds::text, true);
+        if not queued then
+            perform pg_advisory_xact_lock(warren.advisory('wanted', line));
+            queued := true;
+            continue;
+        end if;
+        if not warren.is_held(l) or current_setting('transaction_isolation') <> 'read committed' then
+            exit when warren.try_grip(line);
+        end if;
+        if clock_timestamp() >= deadline then
+            raise lock_not_available;
+        end if;
+        perform pg_sleep(0.005);
+    end loop;
+    perform pg_advisory_xact_lock(warren.advisory('held', line));
+exception when lock_not_available then
+    select * into l from warren.record_lock where key = line;
+    perform warren.refuse(line, l);
+end $$;
+
+-- Public. Takes the keys until the transaction ends, and returns a fencing token. After the timeout it raises
+-- lock_not_available (55P03), naming the holder.
+create function warren.lock(keys text[], timeout interval default '30 s') returns bigint language plpgsql as $$
+declare
+    deadline constant timestamptz := clock_timestamp() + timeout;
+    line text;
+begin
+    if coalesce(cardinality(keys), 0) not between 1 and 1000 then
+        raise invalid_parameter_value using message = 'a lock takes 1 to 1000 keys';
+    elsif timeout is null or timeout < '0' then
+        raise invalid_parameter_value using message = 'timeout must not be null or negative';
+    end if;
+    for line in select distinct key collate "C" from unnest(keys) key order by 1 loop
+        perform warren.lock_one(line, deadline);
+    end loop;
+    return nextval('warren.run_token');
+end $$;
+
+create function warren.lock(key text, timeout interval default '30 s') returns bigint
+language sql as $$ select warren.lock(array[key], timeout) $$;
+
+-- A session's lock: a transaction's that is made to outlast its commit, until it expires.
+create procedure warren.acquire(keys text[], timeout interval, session text, lasts interval, out token bigint)
+language plpgsql as $$
+declare
+    asked constant timestamptz := clock_timestamp();
+begin
+    call warren.begin_work(moves_jobs => false);
+    token := warren.lock(keys, timeout);
+    update warren.record_lock
+    set token = acquire.token, holder = session, queued_at = asked, since = clock_timestamp(),
+        expires_at = clock_timestamp() + lasts
+    where key = any (keys);
+    commit;
+end $$;
+
+-- renewed is false if the session has lost any of its keys.
+create procedure warren.renew(lock_token bigint, keys integer, lasts interval, out renewed boolean)
+language plpgsql as $$
+declare
+    kept integer;
+begin
+    call warren.begin_work(moves_jobs => false);
+    update warren.record_lock l set expires_at = clock_timestamp() + lasts where token = lock_token and warren.is_held(l);
+    get diagnostics kept = row_count;
+    renewed := kept = keys;
+    commit;
+end $$;
+
+-- Frees a session's keys. It is called again while any is busy.
+create procedure warren.release(lock_token bigint, out busy boolean) language plpgsql as $$
+declare
+    keys text[];
+begin
+    call warren.begin_work(moves_jobs => false);
+    keys := array(select key from warren.record_lock where token = lock_token for update skip locked);
+    perform warren.join_lines(keys, clock_timestamp());
+    perform warren.announce(warren.release_keys(keys, array_fill(lock_token, array[cardinality(keys)])));
+    busy := exists (select from warren.record_lock where token = lock_token);
+    commit;
+end $$;
+
+-- +goose StatementEnd

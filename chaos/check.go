@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -21,6 +22,8 @@ const (
 	ruleUnseen     rule = "last change never seen"
 	ruleTwice      rule = "started twice with max_retries 0"
 	ruleEffect     rule = "effect not applied exactly once"
+	ruleControl    rule = "pause or cancel ignored"
+	ruleLimit      rule = "queue limit broken"
 	ruleRepair     rule = "wake-up lost"
 	ruleLockLeft   rule = "lock left behind"
 )
@@ -43,17 +46,23 @@ func (h *history) check() []violation {
 	slices.SortFunc(h.runs, func(a, b *runRecord) int { return cmp.Compare(a.started.At, b.started.At) })
 	lines := map[string][]*runRecord{}
 	for _, r := range h.runs {
+		if r.Lock != "" {
+			lines[r.Lock] = append(lines[r.Lock], r)
+			continue
+		}
 		a := h.attempts[r.Job]
 		if a == nil {
 			c.report(rulePhantom, "job %d ran, but is in no table", r.Job)
 			continue
 		}
+		c.checkControl(r, a)
 		c.runsOf[a.ID] = append(c.runsOf[a.ID], r)
 		if a.Key != "" {
 			lines[a.Key] = append(lines[a.Key], r)
 		}
 	}
 	c.checkCalls()
+	c.checkLimit()
 	for _, a := range h.attempts {
 		c.checkEnd(a)
 	}
@@ -101,7 +110,7 @@ func (c *checker) checkCalls() {
 // checkEnd: every attempt has ended, in a way that the journals bear out.
 func (c *checker) checkEnd(a *attempt) {
 	runs := c.runsOf[a.ID]
-	if a.Once && (len(runs) > 1 || a.Next != 0) {
+	if a.Once && (len(runs) > 1 || a.Next != 0 && !c.retriedByHand(a.Chain, math.MaxInt64)) {
 		c.report(ruleTwice, "job %d", a.ID)
 	}
 	switch a.State {
@@ -112,6 +121,10 @@ func (c *checker) checkEnd(a *attempt) {
 	case "failed":
 		if a.Next == 0 && (!a.Once || a.Error == "") || a.Next != 0 && c.attempts[a.Next] == nil {
 			c.report(ruleLost, "job %d failed and was not retried: %s", a.ID, a.Error)
+		}
+	case "cancelled":
+		if c.controls[controlKey{a.Chain, "cancel"}] == nil {
+			c.report(ruleLost, "job %d was cancelled, but nobody asked for that", a.ID)
 		}
 	case "superseded":
 		c.checkSuperseded(a)
@@ -172,15 +185,16 @@ func (c *checker) checkExclusion(key string, line []*runRecord, committedAt map[
 }
 
 // checkOrder: no job starts after one whose enqueue began after its own was answered, or that follows it in its call.
-// A delayed job has no place to keep.
+// A delayed job, or one that was retried by hand, has no place to keep.
 func (c *checker) checkOrder(key string, line []*runRecord) {
 	var newestCall instant
 	furthest := map[string]int{}
 	for _, r := range line {
-		args := c.attempts[r.Job].Args
-		if args.Delayed || r.frozenPastLease {
+		a := c.attempts[r.Job]
+		if a == nil || a.Args.Delayed || r.frozenPastLease || c.retriedByHand(a.Chain, r.ClaimedAt) {
 			continue
 		}
+		args := a.Args
 		call := c.calls[args.Call]
 		if call.answer != nil && call.answer.At < newestCall || args.Index < furthest[args.Call] {
 			c.report(ruleOrder, "job %d on %s started after a later one", r.Job, key)

@@ -9,7 +9,7 @@ import (
 )
 
 func ran(job int64, from, to instant, changes int) *runRecord {
-	return &runRecord{started: started{Job: job, At: from}, returned: returned{At: to, OK: true, Changes: changes}}
+	return &runRecord{started: started{Job: job, ClaimedAt: from, At: from}, returned: returned{At: to, OK: true, Changes: changes}}
 }
 
 // soundHistory is a write and an at-most-once job from one call, and then two refreshes from another, all on one key.
@@ -27,9 +27,10 @@ func soundHistory() *history {
 			3: {ID: 3, Chain: 3, Kind: "refresh", Key: "k", State: "superseded", SupersededBy: 4, Args: jobArgs{Call: "b"}},
 			4: {ID: 4, Chain: 4, Kind: "refresh", Key: "k", State: "succeeded", Args: jobArgs{Call: "b", Index: 1}},
 		},
-		runs:    []*runRecord{ran(1, 100, 110, 0), ran(2, 120, 130, 0), ran(4, 140, 150, 1)},
-		effects: []effect{{Chain: 1, Job: 1, CommittedAt: 105}},
-		changes: map[string]int{"k": 1},
+		runs:     []*runRecord{ran(1, 100, 110, 0), ran(2, 120, 130, 0), ran(4, 140, 150, 1)},
+		effects:  []effect{{Chain: 1, Job: 1, CommittedAt: 105}},
+		changes:  map[string]int{"k": 1},
+		controls: map[controlKey]*control{},
 	}
 }
 
@@ -59,8 +60,24 @@ func TestTheCheckerFindsEachKindOfViolationAndNothingElse(t *testing.T) {
 		"a second start":      {func(h *history) { h.runs = append(h.runs, ran(2, 132, 134, 0)) }, []rule{ruleTwice}},
 		"an effect twice":     {func(h *history) { h.effects = append(h.effects, h.effects[0]) }, []rule{ruleEffect}},
 		"an effect missing":   {func(h *history) { h.effects = nil }, []rule{ruleEffect}},
-		"a repair":            {func(h *history) { h.repairs = 1 }, []rule{ruleRepair}},
-		"a lock left":         {func(h *history) { h.locksLeft = 1 }, []rule{ruleLockLeft}},
+		"a lock during a job": {func(h *history) {
+			h.runs = append(h.runs, &runRecord{started: started{Lock: "k", At: 122}, returned: returned{At: 123}})
+		}, []rule{ruleOverlap}},
+		"a cancel that nobody asked for": {func(h *history) { h.attempts[2].State = "cancelled" }, []rule{ruleLost}},
+		"a start after a cancel":         {func(h *history) { h.controls[controlKey{2, "cancel"}] = &control{To: 50} }, []rule{ruleControl}},
+		"a start while paused": {func(h *history) {
+			h.controls[controlKey{2, "pause"}], h.controls[controlKey{2, "resume"}] = &control{To: 50}, &control{From: 200}
+		}, []rule{ruleControl}},
+		"too many at once": {func(h *history) {
+			h.calls["d"].Jobs = maxRunning + 1
+			for id := int64(10); id <= 10+maxRunning; id++ {
+				h.attempts[id] = &attempt{ID: id, Chain: id, Queue: limitedQueue, State: "succeeded", Args: jobArgs{Call: "d"}}
+				h.runs = append(h.runs, ran(id, 100, 110, 0))
+			}
+		}, []rule{ruleLimit}},
+		"a counter adrift": {func(h *history) { h.counted = 1 }, []rule{ruleLimit}},
+		"a repair":         {func(h *history) { h.repairs = 1 }, []rule{ruleRepair}},
+		"a lock left":      {func(h *history) { h.locksLeft = 1 }, []rule{ruleLockLeft}},
 	} {
 		h := soundHistory()
 		c.spoil(h)

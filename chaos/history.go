@@ -20,8 +20,15 @@ type history struct {
 	attempts  map[int64]*attempt
 	effects   []effect
 	changes   map[string]int // by key
+	controls  map[controlKey]*control
+	counted   int // what the limited queue's counters still hold
 	repairs   int
 	locksLeft int
+}
+
+type controlKey struct {
+	chain  int64
+	action string
 }
 
 type callRecord struct {
@@ -38,10 +45,10 @@ type runRecord struct {
 
 // attempt is a row of warren.jobs.
 type attempt struct {
-	ID, Chain, Next, SupersededBy int64
-	Kind, Key, State, Error       string
-	Once                          bool
-	Args                          jobArgs
+	ID, Chain, Next, SupersededBy  int64
+	Kind, Queue, Key, State, Error string
+	Once                           bool
+	Args                           jobArgs
 }
 
 // effect is a row that a handler committed with its job's completion.
@@ -51,7 +58,7 @@ type effect struct {
 }
 
 func (w *world) gather(ctx context.Context) (*history, error) {
-	h := &history{calls: map[string]*callRecord{}, attempts: map[int64]*attempt{}, changes: map[string]int{}}
+	h := &history{calls: map[string]*callRecord{}, attempts: map[int64]*attempt{}, controls: map[controlKey]*control{}}
 	if err := h.readLife(&life{path: filepath.Join(w.dir, "harness")}); err != nil {
 		return nil, err
 	}
@@ -81,6 +88,8 @@ func (h *history) readLife(l *life) error {
 			h.calls[e.Call.ID] = &callRecord{call: *e.Call}
 		case e.Answer != nil:
 			h.calls[e.Answer.Call].answer = e.Answer
+		case e.Control != nil:
+			h.controls[controlKey{e.Control.Chain, e.Control.Action}] = e.Control
 		case e.Started != nil:
 			runs[e.Started.Token] = &runRecord{started: *e.Started, returned: returned{At: l.diedAt}}
 		case e.Returned != nil:
@@ -101,7 +110,7 @@ func (h *history) readLife(l *life) error {
 func (h *history) readTables(ctx context.Context, w *world) error {
 	pool := w.caller.pool
 	rows, _ := pool.Query(ctx, `
-		select id, first_job_id, coalesce(next_job_id, 0), coalesce(superseded_by, 0), kind, coalesce(key, ''), state,
+		select id, first_job_id, coalesce(next_job_id, 0), coalesce(superseded_by, 0), kind, queue, coalesce(key, ''), state,
 		       coalesce(error, ''), max_retries is not distinct from 0, args
 		from warren.jobs where kind <> 'probe'`)
 	attempts, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[attempt])
@@ -116,12 +125,13 @@ func (h *history) readTables(ctx context.Context, w *world) error {
 		return err
 	}
 	return pool.QueryRow(ctx, `
-		select coalesce(json_object_agg(key, count), '{}'), (select count(*) from warren.record_lock)
-		from (select key, count(*) from change group by key) changes`).Scan(&h.changes, &h.locksLeft)
+		select coalesce(json_object_agg(key, count), '{}'), (select count(*) from warren.record_lock where job_id is not null),
+		       (select abs(running) + abs(warren.tallied(name)) from warren.queue_limit)
+		from (select key, count(*) from change group by key) changes`).Scan(&h.changes, &h.locksLeft, &h.counted)
 }
 
 func (h *history) summary() string {
-	var jobs, superseded, rescued, failed, unknown, frozen int
+	var jobs, superseded, rescued, failed, unknown, frozen, cancelled, locks int
 	keys := map[string]bool{}
 	count := func(n *int, when bool) {
 		if when {
@@ -132,6 +142,7 @@ func (h *history) summary() string {
 		keys[a.Key] = true
 		count(&jobs, a.ID == a.Chain)
 		count(&superseded, a.State == "superseded")
+		count(&cancelled, a.State == "cancelled")
 		count(&rescued, strings.Contains(a.Error, "was lost"))
 		count(&failed, a.State == "failed" && a.Next == 0)
 	}
@@ -140,9 +151,11 @@ func (h *history) summary() string {
 		count(&unknown, c.answer == nil)
 	}
 	for _, r := range h.runs {
+		count(&locks, r.Lock != "")
 		count(&frozen, r.frozenPastLease)
 	}
 	return fmt.Sprintf("%d jobs over %d keys: %d runs, %d superseded, %d rescued, %d frozen past their lease, %d transactional effects\n"+
+		"%d cancelled, %d locks taken by applications\n"+
 		"%d at-most-once jobs failed instead of starting again; %d enqueue calls had an unknown outcome",
-		jobs, len(keys), len(h.runs), superseded, rescued, frozen, len(h.effects), failed, unknown)
+		jobs, len(keys), len(h.runs)-locks, superseded, rescued, frozen, len(h.effects), cancelled, locks, failed, unknown)
 }

@@ -21,6 +21,14 @@ type entry struct {
 	Answer   *answer   `json:"answer,omitempty"`
 	Started  *started  `json:"started,omitempty"`
 	Returned *returned `json:"returned,omitempty"`
+	Control  *control  `json:"control,omitempty"`
+}
+
+// control is the admin's word on something done to a chain. It took effect between From and To.
+type control struct {
+	Chain    int64
+	Action   string
+	From, To instant
 }
 
 // call is a producer about to enqueue jobs, all or nothing.
@@ -37,10 +45,11 @@ type answer struct {
 	Stored bool
 }
 
-// started is a handler's first act.
+// started is the first act of a handler, or of an application that has taken a lock.
 type started struct {
 	Token     int64 // unique within a journal
 	Job       int64
+	Lock      string // instead of a job
 	ClaimedAt instant
 	At        instant
 }

@@ -22,7 +22,7 @@ import (
 const lease = 3 * time.Second
 
 var (
-	sharedQueues = []string{"default", "bulk"}
+	sharedQueues = []string{"default", "bulk", limitedQueue}
 	modes        = []warren.Mode{warren.ModeAMQP, warren.ModeSTOMP, warren.ModePolling}
 )
 

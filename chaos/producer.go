@@ -66,6 +66,9 @@ func produce(ctx context.Context) error {
 func (c *caller) callOnce(ctx context.Context) int {
 	ctx, cancel := context.WithTimeout(ctx, lease)
 	defer cancel()
+	if c.random.IntN(30) == 0 {
+		[]func(context.Context, string){c.editInSession, c.editInTransaction}[c.random.IntN(2)](ctx, c.key())
+	}
 	door := c.random.IntN(10)
 	if door < 3 {
 		c.inTransaction(ctx, func() {})
@@ -87,6 +90,39 @@ func (c *caller) callOnce(ctx context.Context) int {
 func (c *caller) enqueue(ctx context.Context, id string, requests []warren.Request) {
 	if _, err := c.client.EnqueueMany(ctx, requests); !errors.Is(err, warren.ErrOutcomeUnknown) {
 		c.answered(id, err == nil)
+	}
+}
+
+// lockWait is short, because the key may belong to a worker that has just died.
+const lockWait = 100 * time.Millisecond
+
+// editInSession writes a guarded record under its lock, as a user's edit would.
+func (c *caller) editInSession(ctx context.Context, key string) {
+	lock, err := c.client.Lock(ctx, lockWait, key)
+	if err != nil {
+		return
+	}
+	defer lock.Close()
+	token := c.tokens.Add(1)
+	c.journal.write(entry{Started: &started{Token: token, Lock: key, At: now()}})
+	_, err = c.pool.Exec(lock.Context(), "insert into edit select $2 from warren.act_as($1)", lock.Token, key)
+	wake.Sleep(lock.Context(), 5*time.Millisecond)
+	c.journal.write(entry{Returned: &returned{Token: token, At: now(), OK: err == nil}})
+}
+
+// editInTransaction does the same in SQL. Only its commit shows that it had the lock all along.
+func (c *caller) editInTransaction(ctx context.Context, key string) {
+	var from, to instant
+	err := pgx.BeginFunc(ctx, c.pool, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "insert into edit select $1 from warren.lock($1::text, $2)", key, lockWait)
+		from = now()
+		wake.Sleep(ctx, 5*time.Millisecond)
+		to = now()
+		return err
+	})
+	if token := c.tokens.Add(1); err == nil {
+		c.journal.write(entry{Started: &started{Token: token, Lock: key, At: from}})
+		c.journal.write(entry{Returned: &returned{Token: token, At: to, OK: true}})
 	}
 }
 
@@ -128,9 +164,11 @@ func (c *caller) answered(id string, stored bool) {
 
 func (c *caller) request(args jobArgs) warren.Request {
 	oneIn := func(n int) bool { return c.random.IntN(n) == 0 }
-	options := []warren.Option{warren.WithPriority(1 + c.random.IntN(4)), warren.WithQueue(sharedQueues[c.random.IntN(len(sharedQueues))])}
+	options := []warren.Option{warren.WithPriority(1 + c.random.IntN(4)), warren.WithQueue(sharedQueues[c.random.IntN(2)])}
 	if !oneIn(10) {
-		options = append(options, warren.WithKey(c.key()))
+		if options = append(options, warren.WithKey(c.key())); oneIn(20) {
+			options = append(options, warren.WithQueue(limitedQueue))
+		}
 	}
 	if oneIn(10) {
 		options = append(options, warren.WithMaxRetries(0))

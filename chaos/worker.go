@@ -20,7 +20,10 @@ import (
 const appSchema = `
 	create table change (key text not null);
 	create index on change (key);
-	create table effect (chain bigint not null, job bigint not null)`
+	create table effect (chain bigint not null, job bigint not null, key text);
+	create table edit (key text not null);
+	create trigger guard before insert on effect for each row execute function warren.guard('', 'key');
+	create trigger guard before insert on edit for each row execute function warren.guard('', 'key')`
 
 type jobArgs struct {
 	Call    string        `json:"call"`
@@ -101,7 +104,9 @@ func (a *app) journalled(
 ) func(context.Context, *warren.Run[jobArgs]) error {
 	return func(ctx context.Context, run *warren.Run[jobArgs]) (err error) {
 		r := &returned{Token: a.tokens.Add(1)}
-		a.journal.write(entry{Started: &started{r.Token, run.Job.ID, instant(run.Job.StartedAt.UnixMicro()), now()}})
+		a.journal.write(entry{Started: &started{
+			Token: r.Token, Job: run.Job.ID, ClaimedAt: instant(run.Job.StartedAt.UnixMicro()), At: now(),
+		}})
 		defer func() {
 			r.At, r.OK = now(), err == nil
 			a.journal.write(entry{Returned: r})
@@ -125,7 +130,13 @@ func (a *app) writeEffect(ctx context.Context, run *warren.Run[jobArgs], _ *retu
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease/10)
 	defer cancel()
 	return pgx.BeginFunc(ctx, a.pool, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, "insert into effect values ($1, $2)", run.Job.FirstJobID, run.Job.ID); err != nil {
+		if run.Job.Key != "" {
+			if err := run.ActAs(ctx, tx); err != nil {
+				return err
+			}
+		}
+		const insert = "insert into effect values ($1, $2, nullif($3, ''))"
+		if _, err := tx.Exec(ctx, insert, run.Job.FirstJobID, run.Job.ID, run.Job.Key); err != nil {
 			return err
 		}
 		return run.CompleteTx(ctx, tx)

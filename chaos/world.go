@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -104,6 +105,9 @@ func (w *world) open(ctx context.Context) (err error) {
 	if _, err := a.pool.Exec(ctx, appSchema); err != nil {
 		return err
 	}
+	if err := a.client.SetQueue(ctx, limitedQueue, queueLimits); err != nil {
+		return err
+	}
 	for i := range workerCount + producerCount {
 		role, group, index := "worker", &w.workers, i
 		if i >= workerCount {
@@ -154,6 +158,12 @@ func (w *world) victim(ctx context.Context) *node {
 
 // strike deals the faults like cards, so that each comes up once before any comes up again.
 func (w *world) strike(ctx context.Context) error {
+	var admin sync.WaitGroup
+	defer admin.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	admin.Go(func() { w.administer(ctx) })
+
 	deck := slices.Clone(w.deck)
 	for n := range w.faults {
 		if n%len(deck) == 0 {

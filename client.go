@@ -47,13 +47,16 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, store: store.New(pool), broker: cfg.broker()}
+	c := &Client{cfg: cfg, store: store.New(pool)}
 	if cfg.AutoMigrate {
 		err = c.store.Migrate(ctx)
 	} else {
 		err = c.store.CheckSchema(ctx)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if c.broker, err = cfg.broker(ctx, c.store); err != nil {
 		return nil, err
 	}
 	if c.sessions, err = engine.OpenSessions(ctx, c.store, cfg.LockLease); err != nil {

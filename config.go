@@ -2,6 +2,7 @@ package warren
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/url"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/warrenjobs/warren/internal/broker/amqp"
 	"github.com/warrenjobs/warren/internal/broker/stomp"
 	"github.com/warrenjobs/warren/internal/engine"
+	"github.com/warrenjobs/warren/internal/store"
 )
 
 // Mode is how workers hear of jobs. It changes only how soon jobs start; a fleet may mix modes.
@@ -143,16 +145,18 @@ func (c Config) poolConfig() (*pgxpool.Config, error) {
 }
 
 // broker is the way to RabbitMQ that resolved settings describe. Its publisher is not yet running.
-func (c Config) broker() engine.Broker {
+func (c Config) broker(ctx context.Context, s *store.Store) (engine.Broker, error) {
 	b := engine.Broker{Mode: string(c.Mode), Namespace: broker.Namespace(c.Namespace)}
-	switch c.Mode {
-	case ModeAMQP:
-		b.Dial = amqp.Dialer(c.AMQPURL)
-	case ModeSTOMP:
-		b.Dial = stomp.Dialer(c.STOMPURL)
-	case ModePolling:
-		return b
+	dial := amqp.Dialer(c.AMQPURL)
+	if c.AMQPURL == "" && c.STOMPURL == "" {
+		return b, nil
+	} else if c.AMQPURL == "" || c.Mode == ModeSTOMP {
+		dial = stomp.Dialer(c.STOMPURL)
 	}
-	b.Publisher = broker.NewPublisher(b.Dial, b.Namespace, *c.Logger)
-	return b
+	installation, err := s.Installation(ctx)
+	if b.DialSubmissions = b.Namespace.Owned(dial, installation); c.Mode != ModePolling {
+		b.Dial = b.DialSubmissions
+		b.Publisher = broker.NewPublisher(b.Dial, b.Namespace, *c.Logger)
+	}
+	return b, err
 }

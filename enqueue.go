@@ -3,9 +3,8 @@ package warren
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"slices"
+	"iter"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,7 +14,26 @@ import (
 // Enqueued is a job that was accepted.
 type Enqueued struct {
 	ID int64 `json:"id"`
+	// Duplicate says that the job is an earlier one with the request's idempotency key.
+	Duplicate bool `json:"duplicate"`
 }
+
+// RequestError says which request of a call was refused. It wraps [ErrInvalidRequest] or [ErrQueueFull].
+type RequestError struct {
+	// Index counts from 0.
+	Index int
+	Err   error
+	alone bool
+}
+
+func (e *RequestError) Error() string {
+	if e.alone {
+		return e.Err.Error()
+	}
+	return fmt.Sprintf("request %d: %s", e.Index+1, e.Err)
+}
+
+func (e *RequestError) Unwrap() error { return e.Err }
 
 // EnqueueFunc stores all of the requests or none, and answers them in order.
 type EnqueueFunc func(ctx context.Context, requests []Request) ([]Enqueued, error)
@@ -31,7 +49,34 @@ func (c *Client) Enqueue(ctx context.Context, request Request) (Enqueued, error)
 
 // EnqueueMany stores all of the requests or none. Jobs on one key run in the order given.
 func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]Enqueued, error) {
-	return c.enqueue(ctx, requests, c.producer.Enqueue)
+	return c.newCall(c.producer.Enqueue).enqueue(ctx, requests)
+}
+
+// EnqueueSeq is [Client.EnqueueMany] for more requests than fit in memory: it reads them a few thousand at a time,
+// inside one transaction. An error from the sequence ends it, and stores none.
+func (c *Client) EnqueueSeq(ctx context.Context, requests iter.Seq2[Request, error]) ([]Enqueued, error) {
+	var call *call
+	err := c.store.InTx(ctx, func(tx store.Tx) error {
+		call = c.newCall(saveIn(tx))
+		var chunk []Request
+		bytes := 0
+		for request, err := range requests {
+			if err == nil && !store.BatchHasRoom(len(chunk), bytes) {
+				_, err = call.enqueue(ctx, chunk)
+				chunk, bytes = chunk[:0], 0
+			}
+			if err != nil {
+				return err
+			}
+			chunk, bytes = append(chunk, request), bytes+len(request.Args)
+		}
+		_, err := call.enqueue(ctx, chunk)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return call.enqueued, nil
 }
 
 // EnqueueTx stores a job in the caller's transaction: it runs if that commits, and never if it does not.
@@ -42,7 +87,7 @@ func (c *Client) EnqueueTx(ctx context.Context, tx pgx.Tx, request Request) (Enq
 
 // EnqueueManyTx is [Client.EnqueueTx] for all of the requests or none.
 func (c *Client) EnqueueManyTx(ctx context.Context, tx pgx.Tx, requests []Request) ([]Enqueued, error) {
-	return c.enqueueIn(ctx, store.PgxTx(tx), requests)
+	return c.newCall(saveIn(store.PgxTx(tx))).enqueue(ctx, requests)
 }
 
 // EnqueueSQLTx is [Client.EnqueueTx] for a database/sql transaction.
@@ -52,60 +97,7 @@ func (c *Client) EnqueueSQLTx(ctx context.Context, tx *sql.Tx, request Request) 
 
 // EnqueueManySQLTx is [Client.EnqueueManyTx] for a database/sql transaction.
 func (c *Client) EnqueueManySQLTx(ctx context.Context, tx *sql.Tx, requests []Request) ([]Enqueued, error) {
-	return c.enqueueIn(ctx, store.SQLTx(tx), requests)
-}
-
-// saveFunc is the way into Postgres that one of the enqueues takes.
-type saveFunc func(context.Context, []store.Request) ([]store.Answer, error)
-
-func (c *Client) enqueueIn(ctx context.Context, tx store.Tx, requests []Request) ([]Enqueued, error) {
-	return c.enqueue(ctx, requests, func(ctx context.Context, requests []store.Request) ([]store.Answer, error) {
-		return store.EnqueueTx(ctx, tx, requests)
-	})
-}
-
-func (c *Client) enqueue(ctx context.Context, requests []Request, save saveFunc) ([]Enqueued, error) {
-	next := EnqueueFunc(save.checked)
-	if len(c.cfg.EnqueueMiddleware) > 0 {
-		requests = slices.Clone(requests)
-	}
-	for _, wrap := range slices.Backward(c.cfg.EnqueueMiddleware) {
-		next = wrap(next)
-	}
-	return next(ctx, requests)
-}
-
-func (save saveFunc) checked(ctx context.Context, requests []Request) ([]Enqueued, error) {
-	if len(requests) == 0 {
-		return nil, nil
-	}
-	refuse := func(i int, sort, reason error) error {
-		if len(requests) == 1 {
-			return fmt.Errorf("%w: %w", sort, reason)
-		}
-		return fmt.Errorf("%w (%d of %d): %w", sort, i+1, len(requests), reason)
-	}
-	stored := make([]store.Request, len(requests))
-	for i := range requests {
-		if err := requests[i].check(); err != nil {
-			return nil, refuse(i, ErrInvalidRequest, err)
-		}
-		stored[i] = requests[i].stored()
-	}
-	answers, err := save(ctx, stored)
-	if err != nil {
-		return nil, err
-	}
-	enqueued := make([]Enqueued, len(answers))
-	for i, answer := range answers {
-		if answer.QueueFull {
-			return nil, refuse(i, ErrQueueFull, errors.New(answer.Refusal))
-		} else if answer.Refusal != "" {
-			return nil, refuse(i, ErrInvalidRequest, errors.New(answer.Refusal))
-		}
-		enqueued[i] = Enqueued{ID: answer.ID}
-	}
-	return enqueued, nil
+	return c.newCall(saveIn(store.SQLTx(tx))).enqueue(ctx, requests)
 }
 
 func only(enqueued []Enqueued, err error) (Enqueued, error) {

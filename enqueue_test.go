@@ -43,6 +43,11 @@ func TestABadRequestNamesItsFieldAndStoresNothing(t *testing.T) {
 		"key must not be empty":                  good.With(warren.WithKey("")),
 		"key is longer than the limit of 1024":   good.With(warren.WithKey(strings.Repeat("é", 513))),
 		"key must be UTF-8":                      good.With(warren.WithKey("\xff")),
+		"after names job 999":                    good.With(warren.WithAfter(999)),
+		"after names job -1":                     good.With(warren.WithAfter(-1)),
+		`after names "x"`:                        good.With(warren.WithRef("x"), warren.WithAfterRefs("x")),
+		"batch must be 1 to 128":                 good.With(warren.WithBatch(strings.Repeat("b", 129))),
+		"idempotency_key must be 1 to":           good.With(warren.WithIdempotencyKey(strings.Repeat("i", 5000))),
 		"latest needs a key":                     good.With(warren.WithLatest()),
 		"priority must be from 1":                good.With(warren.WithPriority(0)),
 		"priority must be":                       good.With(warren.WithPriority(1<<32 + 2)),
@@ -58,7 +63,7 @@ func TestABadRequestNamesItsFieldAndStoresNothing(t *testing.T) {
 		require.ErrorIs(t, err, warren.ErrInvalidRequest, message)
 		assert.ErrorContains(t, err, message)
 		_, err = b.EnqueueMany(t.Context(), []warren.Request{good, bad, good})
-		assert.ErrorContains(t, err, "(2 of 3): "+message)
+		assert.ErrorContains(t, err, "request 2: invalid request: "+message)
 	}
 	assert.Zero(t, countJobs(b))
 	assert.Zero(t, testbed.Value[int](b, "select count(*) from warren.outbox"))
@@ -68,7 +73,7 @@ func TestABulkEnqueueOfManyStatementsIsAllOrNothing(t *testing.T) {
 	b := newBed(t)
 	requests := append(slices.Repeat([]warren.Request{echo.Request(nil)}, 11_000), echo.Request(nil, warren.WithLatest()))
 	_, err := b.EnqueueMany(t.Context(), requests)
-	require.ErrorContains(t, err, "(11001 of 11001): latest needs a key")
+	require.ErrorContains(t, err, "request 11001: invalid request: latest needs a key")
 
 	tx := b.Begin()
 	_, err = b.EnqueueManyTx(t.Context(), tx, requests)

@@ -21,6 +21,25 @@ func FuzzRate(f *testing.F) {
 	})
 }
 
+func FuzzRequest(f *testing.F) {
+	f.Add([]byte(`{"kind":"a","args":[1.10],"key":"k","latest":true,"priority":1,"delay":"90s","after":[1,"x"],"metadata":{}}`))
+	f.Add([]byte(`{"kind":"a","not_before":"2030-01-02T03:00:00.5+01:00","max_retries":0,"timeout":"1h","idempotency_key":"i"}`))
+	f.Add([]byte("{\"kind\":\"\\u0000\",\"key\":\"\xff\"}"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		stored := parseSubmission(body)
+		require.NoError(t, checkText("kind", stored.Kind+stored.Key+stored.Queue))
+		require.NoError(t, checkJSON("args", stored.Args))
+		var request, again Request
+		if stored.Problem == "" && request.UnmarshalJSON(body) == nil {
+			encoded, err := request.MarshalJSON()
+			require.NoError(t, err)
+			require.NoError(t, again.UnmarshalJSON(encoded))
+			request.Args, request.Metadata, request.NotBefore = again.Args, again.Metadata, again.NotBefore // respelled
+			require.Equal(t, request, again)
+		}
+	})
+}
+
 // Whatever is in a password, a URL is either refused without it being quoted, or read so that it stays out of the
 // host and the path, which errors show.
 func FuzzPasswordInURL(f *testing.F) {

@@ -16,7 +16,7 @@ type State string
 const (
 	StateScheduled  State = "scheduled" // not due yet
 	StateQueued     State = "queued"    // due, and waiting for a worker
-	StateBlocked    State = "blocked"   // due, and waiting for its key
+	StateBlocked    State = "blocked"   // due, and waiting for its key or for other jobs
 	StateRunning    State = "running"
 	StateSucceeded  State = "succeeded"
 	StateFailed     State = "failed"
@@ -79,9 +79,14 @@ type Job struct {
 	Priority  int       `json:"priority"`
 	NotBefore time.Time `json:"not_before"`
 	// MaxRetries is nil until a worker has settled it, unless the request did.
-	MaxRetries *int            `json:"max_retries,omitzero"`
-	Timeout    time.Duration   `json:"timeout,omitzero"`
-	Metadata   json.RawMessage `json:"metadata,omitzero"`
+	MaxRetries     *int            `json:"max_retries,omitzero"`
+	Timeout        time.Duration   `json:"timeout,omitzero"`
+	Metadata       json.RawMessage `json:"metadata,omitzero"`
+	IdempotencyKey string          `json:"idempotency_key,omitzero"`
+	Batch          string          `json:"batch,omitzero"`
+	After          []int64         `json:"after,omitzero"`
+	// Duplicate is set only in the answer to an enqueue: see [Enqueued.Duplicate].
+	Duplicate bool `json:"duplicate,omitzero"`
 
 	// Retries is how many attempts came before this one.
 	Retries       int   `json:"retries"`
@@ -91,7 +96,7 @@ type Job struct {
 	// Current is the last link of the chain.
 	Current      Link  `json:"current"`
 	SupersededBy int64 `json:"superseded_by,omitzero"`
-	// BlockedBy is the job that holds this one's key, or else the head of its line.
+	// BlockedBy is a job that it is to run after, or else the one that holds its key, or else the head of its line.
 	BlockedBy int64 `json:"blocked_by,omitzero"`
 	// LockedBy is the session that holds its key, if one does.
 	LockedBy string `json:"locked_by,omitzero"`
@@ -150,5 +155,6 @@ func newJob(j store.Job) Job {
 		Current: Link{ID: j.CurrentID, State: State(j.CurrentState)}, SupersededBy: j.SupersededBy, BlockedBy: j.BlockedBy,
 		Worker: j.Worker, EnqueuedAt: j.EnqueuedAt, StartedAt: j.StartedAt.Time, EndedAt: j.EndedAt.Time,
 		Result: j.Result, Error: j.Error, Paused: j.Paused, LockedBy: j.LockedBy, Progress: (*Progress)(j.Progress), Messages: messages,
+		IdempotencyKey: j.IdempotencyKey, Batch: j.Batch, After: j.After,
 	}
 }

@@ -47,7 +47,7 @@ func (c *Client) Watch(ctx context.Context, id int64, tell func(Standing)) (Job,
 				return job, nil
 			}
 		}
-		if err != nil && (!found || errors.Is(err, ErrNotFound)) {
+		if giveUp(err, found) {
 			return Job{}, err
 		}
 		if !wake.Sleep(ctx, pause) {
@@ -56,12 +56,18 @@ func (c *Client) Watch(ctx context.Context, id int64, tell func(Standing)) (Job,
 	}
 }
 
+// giveUp says whether an error ends a wait. Once the wait has found its jobs, it outlasts any absence of Postgres.
+func giveUp(err error, found bool) bool { return err != nil && (!found || errors.Is(err, ErrNotFound)) }
+
 // Filter selects jobs. A zero field selects all.
 type Filter struct {
 	State State
 	Kind  string
 	Queue string
 	Key   string
+	Batch string
+	// Before selects only lower ids, to go on from the last job of an earlier list.
+	Before int64
 	// Attempts includes the attempts that were retried. Without it only each chain's last link is listed, so that
 	// StateFailed means failed for good.
 	Attempts bool
@@ -78,7 +84,7 @@ func (f Filter) check() error {
 	if f.Limit < 0 {
 		return errors.New("limit must not be negative")
 	}
-	return cmp.Or(checkText("kind", f.Kind), checkText("queue", f.Queue), checkText("key", f.Key))
+	return cmp.Or(checkText("kind", f.Kind), checkText("queue", f.Queue), checkText("key", f.Key), checkText("batch", f.Batch))
 }
 
 func (f Filter) stored() (store.Filter, error) {
@@ -87,6 +93,7 @@ func (f Filter) stored() (store.Filter, error) {
 	}
 	return store.Filter{
 		State: string(f.State), Kind: f.Kind, Queue: f.Queue, Key: f.Key, Attempts: f.Attempts, Live: f.Live, Ended: f.Ended,
+		Batch: f.Batch, Before: f.Before,
 	}, nil
 }
 
@@ -108,15 +115,15 @@ func (c *Client) Jobs(ctx context.Context, filter Filter) iter.Seq2[Job, error] 
 			yield(Job{}, err)
 			return
 		}
-		before, left := int64(math.MaxInt64), cmp.Or(filter.Limit, math.MaxInt)
+		left := cmp.Or(filter.Limit, math.MaxInt)
 		for size := 50; left > 0; {
-			page, more, err := c.store.Jobs(ctx, where, before, min(size, left))
+			page, more, err := c.store.Jobs(ctx, where, min(size, left))
 			if err != nil {
 				yield(Job{}, err)
 				return
 			}
 			for _, job := range page {
-				if before = job.ID; !yield(newJob(job), nil) {
+				if where.Before = job.ID; !yield(newJob(job), nil) {
 					return
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenjobs/warren/internal/engine"
+	"github.com/warrenjobs/warren/internal/store"
 )
 
 // Kind is a named sort of job whose args are a T, encoded with encoding/json. A Kind of [json.RawMessage] passes
@@ -17,8 +18,9 @@ type Kind[T any] struct {
 }
 
 type kindSettings struct {
-	maxRetries *int
-	timeout    time.Duration
+	maxRetries  *int
+	timeout     time.Duration
+	concurrency int
 }
 
 // KindOption is a setting of a [Kind]. It takes effect in the worker that claims a job, so it also covers jobs
@@ -32,6 +34,10 @@ func KindMaxRetries(n int) KindOption { return func(s *kindSettings) { s.maxRetr
 func KindTimeout(timeout time.Duration) KindOption {
 	return func(s *kindSettings) { s.timeout = timeout }
 }
+
+// KindConcurrency bounds how many of the kind's jobs one worker runs at once. Further ones wait in their slots, and
+// their timeouts with them; to keep the slots free instead, give the kind a queue with a limit.
+func KindConcurrency(n int) KindOption { return func(s *kindSettings) { s.concurrency = n } }
 
 // NewKind declares a kind, usually as a package-level variable that producers and workers share.
 func NewKind[T any](name string, options ...KindOption) Kind[T] {
@@ -61,8 +67,8 @@ func (k Kind[T]) Request(args T, options ...Option) Request {
 // [Snooze]. A job whose args do not fit T fails for good. A handler should return soon after its context is done.
 func (k Kind[T]) Handle(worker *Worker, handler func(ctx context.Context, run *Run[T]) error) {
 	worker.register(k.name, k.settings, func(ctx context.Context, claimed *engine.Run) error {
-		run := newRun[T](claimed)
-		return through(ctx, worker.middleware, &run.Job, func(ctx context.Context) error {
+		run := newRun[T](worker.client, claimed)
+		err := through(ctx, worker.middleware, &run.Job, func(ctx context.Context) error {
 			if passThrough, ok := any(&run.Args).(*json.RawMessage); ok {
 				*passThrough = run.Job.Args
 			} else if err := json.Unmarshal(run.Job.Args, &run.Args); err != nil {
@@ -70,6 +76,10 @@ func (k Kind[T]) Handle(worker *Worker, handler func(ctx context.Context, run *R
 			}
 			return handler(ctx, run)
 		})
+		if err != nil || len(run.followUps) == 0 {
+			return err
+		}
+		return worker.client.store.InTx(ctx, func(tx store.Tx) error { return run.complete(ctx, tx) })
 	})
 }
 

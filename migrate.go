@@ -5,13 +5,12 @@ import (
 	"time"
 
 	"github.com/warrenjobs/warren/internal/broker"
-	"github.com/warrenjobs/warren/internal/broker/amqp"
 	"github.com/warrenjobs/warren/internal/store"
 )
 
 // Migrate creates the schema warren or brings it up to date. Any number of processes may run it at once.
 //
-// With an AMQP URL it also declares the exchange and binds the given queues to it ("default" if none is given),
+// With an AMQP URL it also declares the exchanges and binds the given queues ("default" if none is given),
 // which STOMP workers cannot do for themselves. If the broker is away, it only logs that: no job depends on it.
 func Migrate(ctx context.Context, cfg Config, queues ...string) error {
 	cfg, err := cfg.resolved()
@@ -31,24 +30,34 @@ func Migrate(ctx context.Context, cfg Config, queues ...string) error {
 		return err
 	}
 	if cfg.AMQPURL != "" {
-		if err := declare(ctx, cfg, served.Queues); err != nil {
-			cfg.Logger.Warn().Err(err).Msg("the schema is up to date, but the broker's exchange was not declared")
+		if err := declare(ctx, cfg, store.New(pool), served.Queues); err != nil {
+			cfg.Logger.Warn().Err(err).Msg("the schema is up to date, but the broker's exchanges were not declared")
 		}
 	}
 	return nil
 }
 
-func declare(ctx context.Context, cfg Config, queues []string) error {
+func declare(ctx context.Context, cfg Config, s *store.Store, queues []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	conn, err := amqp.Dialer(cfg.AMQPURL)(ctx)
+	cfg.Mode = ModeAMQP
+	b, err := cfg.broker(ctx, s)
+	if err != nil {
+		return err
+	}
+	conn, err := b.Dial(ctx, broker.Heartbeat)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.Close)()
+	submit, returned := b.Namespace.SubmitQueues()
+	all := []broker.Queue{returned, submit}
 	for _, queue := range queues {
-		if err := conn.Declare(broker.Namespace(cfg.Namespace).WorkQueue(queue)); err != nil {
+		all = append(all, b.Namespace.WorkQueue(queue))
+	}
+	for _, queue := range all {
+		if err := conn.Declare(queue); err != nil {
 			return err
 		}
 	}

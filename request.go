@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -38,6 +39,16 @@ type Request struct {
 	Timeout time.Duration
 	// Metadata is a JSON object of at most 16 KiB, for such things as who asked and a trace context.
 	Metadata json.RawMessage
+	// IdempotencyKey makes the request safe to send again: for as long as the first job of this kind with the key is
+	// kept, it gives that job. With other args it is refused.
+	IdempotencyKey string
+	// Batch is a label by which jobs are listed, awaited and cancelled together.
+	Batch string
+	// After holds the job back until these jobs have succeeded, and AfterRefs until the earlier requests of the same
+	// call with these Refs have. If one fails for good or is cancelled, this job is cancelled.
+	After     []int64
+	AfterRefs []string
+	Ref       string
 
 	err error // from building it; reported by the enqueue
 }
@@ -86,10 +97,38 @@ func WithTimeout(timeout time.Duration) Option { return func(r *Request) { r.Tim
 // WithMetadata sets [Request.Metadata].
 func WithMetadata(metadata json.RawMessage) Option { return func(r *Request) { r.Metadata = metadata } }
 
+// WithIdempotencyKey sets [Request.IdempotencyKey]. An empty key is refused: it would silently allow duplicates.
+func WithIdempotencyKey(key string) Option {
+	return func(r *Request) {
+		if r.IdempotencyKey = key; key == "" {
+			r.err = errors.New("idempotency_key must not be empty")
+		}
+	}
+}
+
+// WithBatch sets [Request.Batch].
+func WithBatch(name string) Option { return func(r *Request) { r.Batch = name } }
+
+// WithAfter adds to [Request.After].
+func WithAfter(ids ...int64) Option {
+	return func(r *Request) { r.After = slices.Concat(r.After, ids) }
+}
+
+// WithAfterRefs adds to [Request.AfterRefs].
+func WithAfterRefs(refs ...string) Option {
+	return func(r *Request) { r.AfterRefs = slices.Concat(r.AfterRefs, refs) }
+}
+
+// WithRef sets [Request.Ref].
+func WithRef(ref string) Option { return func(r *Request) { r.Ref = ref } }
+
 // check refuses only what cannot reach Postgres. Every other rule is the enqueue function's, for all doors.
 func (r *Request) check() error {
+	if i := slices.IndexFunc(r.After, func(id int64) bool { return id < 1 }); i >= 0 {
+		return fmt.Errorf("after names job %d, which does not exist", r.After[i])
+	}
 	return cmp.Or(r.err, checkText("kind", r.Kind), checkText("queue", r.Queue), checkText("key", r.Key),
-		checkJSON("args", r.Args), checkJSON("metadata", r.Metadata))
+		checkText("idempotency_key", r.IdempotencyKey), checkText("batch", r.Batch), checkJSON("args", r.Args), checkJSON("metadata", r.Metadata))
 }
 
 func checkText(field, text string) error {
@@ -117,5 +156,6 @@ func (r *Request) stored() store.Request {
 	return store.Request{
 		Kind: r.Kind, Args: r.Args, Queue: r.Queue, Key: r.Key, Latest: r.Latest, Priority: r.Priority, Delay: r.Delay,
 		NotBefore: r.NotBefore, MaxRetries: r.MaxRetries, Timeout: r.Timeout, Metadata: r.Metadata,
+		IdempotencyKey: r.IdempotencyKey, Batch: r.Batch, After: slices.Clip(r.After),
 	}
 }

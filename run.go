@@ -3,6 +3,8 @@ package warren
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -21,7 +23,9 @@ type Run[T any] struct {
 	// than the last, so a system outside Postgres can refuse a late write by it.
 	LockToken int64
 
-	run *engine.Run
+	run       *engine.Run
+	client    *Client
+	followUps []Request
 }
 
 // SetResult keeps a value, encoded with encoding/json, to store with the attempt however it ends.
@@ -67,27 +71,47 @@ func (r *Run[T]) ActAsSQL(ctx context.Context, tx *sql.Tx) error {
 	return store.ActAs(ctx, store.SQLTx(tx), r.LockToken)
 }
 
+// FollowUp adds jobs that are stored together with this one's success, and otherwise not at all. They are one call,
+// so refs reach across them. If one is refused, the attempt fails. It is not safe for concurrent use.
+func (r *Run[T]) FollowUp(requests ...Request) { r.followUps = append(r.followUps, requests...) }
+
+func (r *Run[T]) complete(ctx context.Context, tx store.Tx) error {
+	if len(r.followUps) > 0 {
+		_, err := r.client.newCall(saveIn(tx)).enqueue(ctx, r.followUps)
+		if r.followUps = nil; errors.Is(err, ErrInvalidRequest) {
+			return Permanent(fmt.Errorf("follow-up: %w", err))
+		} else if err != nil {
+			return fmt.Errorf("follow-up: %w", err)
+		}
+	}
+	return r.run.Complete(ctx, tx)
+}
+
 // CompleteTx makes the job succeed exactly when tx commits, so that the handler's writes happen exactly once.
-// Call it after [Run.SetResult], and commit before the handler returns.
+// Call it after [Run.SetResult] and [Run.FollowUp], and commit before the handler returns.
 //
 // The commit fails if the job was taken back from this run. Once it has committed, the job has succeeded, even if
 // the handler then fails or its worker dies. If it does not commit, the attempt fails.
 func (r *Run[T]) CompleteTx(ctx context.Context, tx pgx.Tx) error {
-	return r.run.Complete(ctx, store.PgxTx(tx))
+	return r.complete(ctx, store.PgxTx(tx))
 }
 
 // CompleteSQLTx is [Run.CompleteTx] for a database/sql transaction.
 func (r *Run[T]) CompleteSQLTx(ctx context.Context, tx *sql.Tx) error {
-	return r.run.Complete(ctx, store.SQLTx(tx))
+	return r.complete(ctx, store.SQLTx(tx))
 }
 
-func newRun[T any](r *engine.Run) *Run[T] {
-	run := &Run[T]{run: r, Job: Job{
+func newRun[T any](client *Client, r *engine.Run) *Run[T] {
+	run := &Run[T]{run: r, client: client, Job: Job{
 		ID: r.ID, Kind: r.Kind, Queue: r.Queue, Key: r.Key, State: StateRunning, Args: r.Args, Latest: r.Latest,
 		Priority: int(r.Priority), NotBefore: r.NotBefore, MaxRetries: new(r.MaxRetries), Timeout: r.Timeout,
 		Metadata: r.Metadata, Retries: r.Retries, FirstJobID: r.Chain(), PreviousJobID: r.PreviousJobID,
 		Current: Link{ID: r.ID, State: StateRunning}, Worker: r.Worker, EnqueuedAt: r.EnqueuedAt, StartedAt: r.StartedAt,
+		IdempotencyKey: r.IdempotencyKey, Batch: r.Batch,
 	}}
+	if r.After != "" {
+		_ = json.Unmarshal([]byte(r.After), &run.Job.After) // Postgres wrote it
+	}
 	if r.Key != "" {
 		run.LockToken = r.Token
 	}

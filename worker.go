@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/warrenjobs/warren/internal/engine"
 	"github.com/warrenjobs/warren/internal/store"
 )
@@ -23,6 +25,7 @@ type Worker struct {
 	cfg        WorkerConfig
 	kinds      map[string]handledKind
 	middleware []Middleware
+	schedules  []engine.Schedule
 	mistakes   error
 	engine     atomic.Pointer[engine.Worker]
 }
@@ -59,7 +62,8 @@ func (w *Worker) register(kind string, settings kindSettings, handle func(contex
 	}
 	w.mistakes = errors.Join(w.mistakes,
 		within(setting+" max_retries", *settings.maxRetries, 0, maxRetriesLimit),
-		within(setting+" timeout", settings.timeout, 0, math.MaxInt64))
+		within(setting+" timeout", settings.timeout, 0, math.MaxInt64),
+		within(setting+" concurrency", settings.concurrency, 0, maxConcurrency))
 	w.kinds[kind] = handledKind{settings, handle}
 }
 
@@ -83,11 +87,16 @@ func (w *Worker) Run(ctx context.Context) error {
 		Queues: w.cfg.Queues, Handlers: w.handlers(), Slots: w.cfg.Concurrency, RetryDelay: *w.cfg.RetryDelay,
 		PollInterval: w.cfg.PollInterval, Lease: w.cfg.Lease, ShutdownGrace: *w.cfg.ShutdownGrace, Log: *w.client.cfg.Logger,
 		Retention: store.Retention{Age: w.cfg.Retention, FailedAge: w.cfg.RetentionFailed},
+		Schedules: w.schedules, ParseRequest: parseSubmission,
 	})
 	if !w.engine.CompareAndSwap(nil, e) {
 		return errors.New("this worker has run already; make another with NewWorker")
 	}
-	return e.Run(ctx, w.client.store)
+	err := e.Run(ctx, w.client.store)
+	if errors.Is(err, engine.ErrBadSchedule) {
+		return fmt.Errorf("%w: %w", ErrInvalidConfig, err)
+	}
+	return err
 }
 
 // LeaseExpiry is the earliest time at which other workers may take back this one's jobs. Each heartbeat moves it on.
@@ -102,7 +111,11 @@ func (w *Worker) LeaseExpiry() time.Time {
 func (w *Worker) handlers() map[string]engine.Handler {
 	handlers := map[string]engine.Handler{}
 	for name, kind := range w.kinds {
-		handlers[name] = engine.Handler{MaxRetries: *kind.maxRetries, Timeout: kind.timeout, Handle: kind.handle}
+		handler := engine.Handler{MaxRetries: *kind.maxRetries, Timeout: kind.timeout, Handle: kind.handle}
+		if kind.concurrency > 0 {
+			handler.Turns = semaphore.NewWeighted(int64(kind.concurrency))
+		}
+		handlers[name] = handler
 	}
 	return handlers
 }

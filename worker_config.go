@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Forever, as a retention, keeps jobs until they are purged by hand.
+// Forever is the retention that keeps jobs until they are purged by hand.
 const Forever = time.Duration(math.MaxInt64)
 
 const (

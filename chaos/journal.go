@@ -87,7 +87,7 @@ func readJournal(path string, each func(entry)) error {
 	for lines := bufio.NewReader(file); ; {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
-			return nil //nolint:nilerr // the end; a kill may have cut the last line short
+			return nil // the end; a kill may have cut the last line short
 		}
 		var e entry
 		if err := json.Unmarshal(line, &e); err != nil {

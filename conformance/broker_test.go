@@ -96,7 +96,8 @@ func TestAnApplicationAnnouncesJobsOnTheExchangeAndGarbageIsDropped(t *testing.T
 		}
 		unannounced := func() int64 {
 			return testbed.Value[int64](b, `select id from warren.enqueue_jobs('{task}', array['""'::json],
-				null, null, null, null, null, null, null, null, null, all_or_nothing => true, relay => false, exact => false)`)
+				null, null, null, null, null, null, null, null, null, null, null, null, null,
+				all_or_nothing => true, relay => false, exact => false, keep_refused => false)`)
 		}
 
 		for _, garbage := range []string{"", "\x00\xff", "null", "[1]", `{"job_id":"7"}`, `{"job_ids":[1.5]}`, `{"job_id":987654321}`} {

@@ -145,9 +145,10 @@ func TestABacklogOfTheLargestJobsLeavesAWorkerWithManySlotsWithinItsMemoryBound(
 	args := json.RawMessage(`"` + strings.Repeat("x", warren.MaxPayloadBytes-2) + `"`)
 	b.Exec("select warren.enqueue('task', $1) from generate_series(1, 100)", args) // 800 MiB
 	worker := b.Spawn("[kinds.task]\ncommand = ['sh', '-c', 'sleep 0.5; wc -c']", "WARREN_CONCURRENCY=200")
+	peak := worker.WatchMemory()
 	b.Drained()
 	assert.Equal(t, 100, testbed.Value[int](b, "select count(*) from warren.jobs where result::text = $1", fmt.Sprint(len(args))))
 	worker.Signal(syscall.SIGTERM)
-	t.Log(worker.PeakMemory()>>20, "MiB")
-	assert.Less(t, worker.PeakMemory(), int64(400<<20))
+	t.Log(peak()>>20, "MiB")
+	assert.Less(t, peak(), int64(400<<20))
 }

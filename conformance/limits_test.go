@@ -172,7 +172,7 @@ func TestAFullQueueRefusesExactlyUnderConcurrentProducers(t *testing.T) {
 
 		b.Does(b.Cancel, 1, 2)
 		_, err := b.EnqueueMany(t.Context(), times(3, task.Request("")))
-		require.ErrorContains(t, err, "(3 of 3)")
+		require.ErrorContains(t, err, "request 3: refused")
 		b.PutAll(times(2, task.Request(""))...)
 		b.Does(b.Retry, 1) // never refused
 

@@ -11,7 +11,7 @@ create table warren.live_job (
     id              bigint primary key,
     -- Names the current run, and fences it: nothing is stored for a run without it. 0 while the job waits.
     token           bigint not null default 0,
-    -- A key's line is ordered by (place, not_before, id). Null without a key, and until a delayed job is due.
+    -- A key's line is ordered by (place, not_before, id). Null without a key, and until the job is ready.
     place           bigint,
     first_job_id    bigint, -- null in a chain's first link
     previous_job_id bigint,
@@ -24,9 +24,12 @@ create table warren.live_job (
     args_size       integer not null,
     priority        smallint not null,
     latest          boolean not null,
-    -- It waits for its key, out of the sweeps' sight, until warren.release_keys wakes it.
+    -- It waits for its key or for other jobs, out of the sweeps' sight, until they wake it.
     parked          boolean not null default false,
     paused          boolean not null default false,
+    -- It still waits for some of the jobs in after, and others wait for it. See the file on dependencies.
+    pending         boolean not null default false,
+    awaited         boolean not null default false,
     -- It is running, and was asked to stop. Whatever ends the run then cancels the job, unless it succeeded.
     cancelling      boolean not null default false,
     -- The handler's own transaction has committed the job's success, with this result.
@@ -37,12 +40,17 @@ create table warren.live_job (
     key             text collate "C",
     worker          text,
     args            json, -- null if they are in large_args
-    metadata        json
+    metadata        json,
+    idempotency_key text,
+    batch           text collate "C",
+    after           bigint[]
 ) with (fillfactor = 45, vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05);
 
 create index live_job_due on warren.live_job (queue, priority, not_before, id) where not parked;
 create index live_job_line on warren.live_job (key, place, not_before, id) where place is not null;
-create index live_job_delayed on warren.live_job (key, not_before) where key is not null and place is null;
+create index live_job_delayed on warren.live_job (key, not_before)
+    where key is not null and place is null and not pending;
+create index live_job_batch on warren.live_job (batch, id) where batch is not null;
 
 create table warren.ended_job (
     id              bigint primary key,
@@ -68,8 +76,26 @@ create table warren.ended_job (
     args            json,
     metadata        json,
     result          json,
-    error           text
+    error           text,
+    idempotency_key text,
+    batch           text collate "C",
+    after           bigint[]
 );
+
+create index ended_job_batch on warren.ended_job (batch, id) where batch is not null;
+
+create table warren.idempotency_key (
+    kind   text collate "C",
+    key    text collate "C",
+    job_id bigint not null,
+    primary key (kind, key)
+) with (fillfactor = 70);
+
+-- What a pending job still waits for.
+create table warren.dependency (job_id bigint not null, after_id bigint not null) with (vacuum_truncate = off);
+
+create index dependency_job on warren.dependency (job_id);
+create index dependency_after on warren.dependency (after_id);
 
 -- Large args are written once for a whole chain, so that claims, ends and retries never copy them.
 create table warren.large_args (

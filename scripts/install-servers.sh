@@ -18,6 +18,12 @@ found rabbitmq-server /usr/lib/rabbitmq/bin/rabbitmq-server /opt/homebrew/sbin/r
 	/usr/local/sbin/rabbitmq-server || need rabbitmq-server rabbitmq
 if [ "${1:-}" = --for-tests ]; then
 	found pgbouncer /usr/sbin/pgbouncer || need pgbouncer pgbouncer
+	found curl || need curl curl
+	found psql || need postgresql-client libpq
+	found python3 || need python3 python
+	# Clients that we did not write, for the examples. Homebrew has neither: use pip and cpan there.
+	{ /usr/bin/python3 -c 'import pika' || python3 -c 'import pika'; } 2>/dev/null || need python3-pika
+	perl -MNet::Stomp -e 1 2>/dev/null || need libnet-stomp-perl
 	found ps || need procps
 	found gcc || need 'gcc libc6-dev' # for the race detector
 fi
@@ -32,7 +38,7 @@ if command -v apt-get >/dev/null; then
 	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $debian
 elif command -v brew >/dev/null; then
 	echo "Installing with Homebrew:$brew"
-	brew install $brew
+	[ -z "$(echo $brew)" ] || brew install $brew
 else
 	echo "Please install these packages (PostgreSQL 15 or later, RabbitMQ 3.10 or later), then try again:$debian" >&2
 	exit 1

@@ -6,14 +6,16 @@ package broker
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
-// Heartbeat is the interval that both protocols ask for. A connection that is silent for three is given up.
-const Heartbeat = 5 * time.Second
+// Dialer opens a connection, which either side gives up after about three heartbeats of silence. The context bounds
+// the opening only.
+type Dialer func(ctx context.Context, heartbeat time.Duration) (Conn, error)
 
-// Dialer opens a connection. The context bounds the opening only.
-type Dialer func(context.Context) (Conn, error)
+// Heartbeat is the usual one.
+const Heartbeat = 5 * time.Second
 
 // Conn is one connection. It is used either to publish or to subscribe, because a broker under a memory alarm
 // stops reading all that a publishing connection sends, acks too. Any error is the end of it.
@@ -22,6 +24,8 @@ type Conn interface {
 	Declare(Queue) error
 	// Publish declares the queue if this connection has not yet, and sends it a message.
 	Publish(Queue, Message) error
+	// Reply answers a message that named a queue for it.
+	Reply(to ReplyAddress, body []byte) error
 	// Subscribe declares the queues and calls deliver, which must not block, for each message. stop hands back
 	// every message that was not acked; it may close the connection to do so.
 	Subscribe(queues []Queue, prefetch int, deliver func(Received)) (stop func(), err error)
@@ -44,5 +48,18 @@ type Message struct {
 type Received struct {
 	Body     []byte
 	Priority uint8
+	ID       string // its publisher's, if that gave it one
+	ReplyTo  ReplyAddress
 	Ack      func() error
+}
+
+// ReplyAddress is where a publisher wants its answer. Queue is empty if it wants none.
+type ReplyAddress struct{ Queue, CorrelationID string }
+
+// NewReplyAddress reads a reply_to, which is a queue's name or a STOMP destination.
+func NewReplyAddress(replyTo, correlationID string) ReplyAddress {
+	for _, prefix := range []string{"/reply-queue/", "/amq/queue/", "/queue/"} {
+		replyTo = strings.TrimPrefix(replyTo, prefix)
+	}
+	return ReplyAddress{replyTo, correlationID}
 }

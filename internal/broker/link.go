@@ -16,9 +16,10 @@ const dialTimeout = 5 * time.Second
 // link keeps one connection, and dials again for as long as it takes. Only one goroutine may use it, but any may
 // read up.
 type link struct {
-	dial Dialer
-	log  zerolog.Logger
-	up   atomic.Bool
+	dial      Dialer
+	heartbeat time.Duration
+	log       zerolog.Logger
+	up        atomic.Bool
 	// tried is sent whenever the connection has come up or failed.
 	tried wake.Signal
 
@@ -31,7 +32,7 @@ type link struct {
 func newLink(dial Dialer, log zerolog.Logger) *link {
 	pause := backoff.NewExponentialBackOff()
 	pause.InitialInterval, pause.MaxInterval = 100*time.Millisecond, 2*time.Second
-	return &link{dial: dial, log: log, pause: pause, tried: wake.New()}
+	return &link{dial: dial, heartbeat: Heartbeat, log: log, pause: pause, tried: wake.New()}
 }
 
 // use calls work with a live connection. If either fails, it pauses before it returns, so callers can just loop.
@@ -63,7 +64,7 @@ func (l *link) connect(ctx context.Context) error {
 	l.close()
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := l.dial(ctx)
+	conn, err := l.dial(ctx, l.heartbeat)
 	if err == nil {
 		l.conn = conn
 	}

@@ -1,21 +1,34 @@
 package broker
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"time"
 )
 
 // MaxPriority is the x-max-priority of a work queue. A job's priority p travels as MaxPriority + 1 - p.
 const MaxPriority = 3
 
-// Queue is a durable classic queue. Its name and arguments are a stored format: RabbitMQ refuses to declare an
-// existing queue with others.
+// Queue is a durable queue. Its name and arguments are a stored format: RabbitMQ refuses to declare an existing queue
+// with others. It has only arguments that both protocols can set.
 type Queue struct {
 	Name string
-	// A work queue has priorities, and is bound to Exchange by RoutingKey where the protocol can do that.
+	// It is bound to Exchange where the protocol can do that: by RoutingKey or, without one, for all.
 	Exchange, RoutingKey string
-	// A delay queue has no consumer: its messages expire into the queue named here.
+	Priorities           bool
+	// Quorum is for messages that are the only copy: a classic queue confirms before it has written to disk.
+	Quorum bool
+	// DeadLetterTo is the queue that gets the messages that expire, or that were delivered too often.
 	DeadLetterTo string
+}
+
+// Type is the queue's x-queue-type.
+func (q Queue) Type() string {
+	if q.Quorum {
+		return "quorum"
+	}
+	return "classic"
 }
 
 // Namespace is the prefix of every exchange and queue of one installation.
@@ -24,7 +37,37 @@ type Namespace string
 // WorkQueue is where workers get the ids of a Warren queue's jobs.
 func (n Namespace) WorkQueue(queue string) Queue {
 	exchange := string(n) + ".jobs"
-	return Queue{Name: exchange + "." + queue, Exchange: exchange, RoutingKey: queue}
+	return Queue{Name: exchange + "." + queue, Exchange: exchange, RoutingKey: queue, Priorities: true}
+}
+
+// SubmitQueues hold requests from applications. From version 4, RabbitMQ takes a message out of a quorum queue after
+// 20 deliveries, and STOMP cannot raise that limit; such messages go to returned, which has none.
+func (n Namespace) SubmitQueues() (submit, returned Queue) {
+	name := string(n) + ".submit"
+	returned = Queue{Name: name + ".returned"}
+	return Queue{Name: name, Exchange: name, Quorum: true, DeadLetterTo: returned.Name}, returned
+}
+
+// Owned makes a dialer refuse a namespace that another installation uses. The first to come declares a queue with
+// its id among the arguments, and RabbitMQ then refuses any other.
+func (n Namespace) Owned(dial Dialer, installation string) Dialer {
+	marker := Queue{Name: string(n) + ".owner", DeadLetterTo: "installation." + installation}
+	return func(ctx context.Context, heartbeat time.Duration) (Conn, error) {
+		conn, err := dial(ctx, heartbeat)
+		if err != nil {
+			return nil, err
+		}
+		defer context.AfterFunc(ctx, conn.Close)()
+		if err = conn.Declare(marker); err == nil {
+			return conn, nil
+		}
+		conn.Close()
+		if strings.Contains(err.Error(), "inequivalent arg") {
+			return nil, fmt.Errorf("the namespace %s belongs to another installation of Warren: set another WARREN_NAMESPACE "+
+				"or, if that installation is gone, delete the queue %s", n, marker.Name)
+		}
+		return nil, err
+	}
 }
 
 // delayQueue holds ids for one tier. A message expires only at its queue's head, so all in a queue have one TTL.

@@ -21,7 +21,7 @@ func TestHopsReachAnyDelayQuicklyAndPassItByLessThanTheShortestTier(t *testing.T
 // Queues outlive an upgrade, so these names must never change.
 func TestQueueNames(t *testing.T) {
 	const namespace = Namespace("warren")
-	assert.Equal(t, Queue{Name: "warren.jobs.geo", Exchange: "warren.jobs", RoutingKey: "geo"}, namespace.WorkQueue("geo"))
+	assert.Equal(t, Queue{Name: "warren.jobs.geo", Exchange: "warren.jobs", RoutingKey: "geo", Priorities: true}, namespace.WorkQueue("geo"))
 	assert.Equal(t, Queue{Name: "warren.delay.25600ms.geo", DeadLetterTo: "warren.jobs.geo"},
 		namespace.delayQueue("geo", tierFor(30*time.Second)))
 }

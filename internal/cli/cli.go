@@ -40,6 +40,9 @@ func Producer() int {
 		group("jobs", "Look at jobs and control them",
 			append(controlCommands(), jobsListCommand(), jobsShowCommand(), jobsWaitCommand(), jobsPurgeCommand())...),
 		group("queues", "Look at queues and limit them", queueCommands()...),
+		group("batches", "Look at jobs that share a label", batchCommands()...),
+		group("schedules", "Look at schedules", schedulesListCommand()),
+		serveCommand(),
 		group("workers", "Look at workers", workersListCommand()),
 		group("locks", "Look at record locks and take them", locksListCommand(), locksRunCommand()))
 	root.PersistentFlags().Bool(jsonFlag, false, "print JSON: one object, or one a line for a list")

@@ -97,3 +97,21 @@ command = ["sh", "-c", """echo '{"done":3,"total":10,"message":"records"}' >&3; 
 	reading.Wait()
 	b.Logged("job 1 succeeded")
 }
+
+func TestAFileOfAMillionLinesTakesLessThanAHundredMegabytes(t *testing.T) {
+	b, dir := testbed.New(t, warren.ModePolling), t.TempDir()
+	file, err := os.Create(filepath.Join(dir, "jobs.jsonl"))
+	require.NoError(t, err)
+	defer file.Close()
+	thousand := strings.Repeat(`{"kind":"import_customer","args":{"id":1,"email":"one@example.org"}}`+"\n", 1000)
+	for range 1000 {
+		_, err := file.WriteString(thousand)
+		require.NoError(t, err)
+	}
+	producer := b.Produce(dir, nil, "enqueue", "--file", "jobs.jsonl")
+	peak := producer.WatchMemory()()
+	require.Zero(t, producer.Wait())
+	assert.Equal(t, 1_000_000, testbed.Value[int](b, "select count(*) from warren.live_job"))
+	t.Log(peak>>20, "MiB")
+	assert.Less(t, peak, int64(100e6))
+}

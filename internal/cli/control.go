@@ -50,7 +50,7 @@ func controlCommands() (commands []*cobra.Command) {
 }
 
 func (c *control) run(cmd *cobra.Command, client *warren.Client, args []string) error {
-	for _, flag := range []string{"state", "kind", "queue", "key"} {
+	for _, flag := range []string{"state", "kind", "queue", "key", "batch"} {
 		if f := cmd.Flag(flag); f.Changed && f.Value.String() == "" { // as from an unset shell variable
 			return fmt.Errorf("%w: --%s is empty, which would match every job", errUsage, flag)
 		}

@@ -32,3 +32,19 @@ func workerCells(w warren.WorkerInfo) []string {
 		strings.Join(w.Kinds, ","), clock(w.SeenAt),
 	}
 }
+
+func schedulesListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List the schedules", Args: cobra.NoArgs,
+		RunE: withDatabase(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
+			return printList(cmd, listOf(client.Schedules(cmd.Context())), "NAME CRON TIMEZONE KIND NEXT LAST JOB",
+				func(s warren.ScheduleInfo) []string {
+					next := clock(s.NextAt)
+					if !s.Active {
+						next = "no worker has it"
+					}
+					return []string{s.Name, s.Cron, s.Timezone, s.Kind, next, clock(s.LastAt), jobRef(s.LastJobID)}
+				})
+		}),
+	}
+}

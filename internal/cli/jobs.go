@@ -37,6 +37,7 @@ func filterFlags(cmd *cobra.Command, filter *warren.Filter, limit int) {
 	flags.StringVar(&filter.Kind, "kind", "", "only this kind")
 	flags.StringVar(&filter.Queue, "queue", "", "only this queue")
 	flags.StringVar(&filter.Key, "key", "", "only this key")
+	flags.StringVar(&filter.Batch, "batch", "", "only this batch")
 	flags.IntVar(&filter.Limit, "limit", limit, "only the newest so many; 0 for all")
 }
 

@@ -5,6 +5,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	_ "time/tzdata" // schedules must work where the system has no time zones
 
 	"github.com/spf13/cobra"
 
@@ -71,7 +72,7 @@ func work(ctx context.Context, s workerSettings, file *command.File) error {
 		return err
 	}
 	defer watchdog.Close()
-	file.Handle(worker, watchdog, *s.Logger)
+	defer file.Handle(worker, watchdog, *s.Logger)()
 	return worker.Run(ctx)
 }
 

@@ -16,19 +16,25 @@ import (
 	"golang.org/x/term"
 
 	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/server"
 )
 
 // settings is the library's settings, and those that only the binaries have.
 type settings struct {
 	warren.Config
 	handlers string
+	httpAddr string
+	tokens   server.Tokens
 }
 
 func readSettings() (settings, error) {
 	var env struct {
-		Handlers  string `envconfig:"WARREN_HANDLERS"`
-		LogLevel  string `envconfig:"WARREN_LOG_LEVEL"`
-		LogFormat string `envconfig:"WARREN_LOG_FORMAT"`
+		Handlers   string `envconfig:"WARREN_HANDLERS"`
+		LogLevel   string `envconfig:"WARREN_LOG_LEVEL"`
+		LogFormat  string `envconfig:"WARREN_LOG_FORMAT"`
+		HTTPAddr   string `envconfig:"WARREN_HTTP_ADDR"`
+		AdminToken string `envconfig:"WARREN_ADMIN_TOKEN"`
+		AppToken   string `envconfig:"WARREN_APP_TOKEN"`
 	}
 	if err := envconfig.Process("", &env); err != nil {
 		return settings{}, err
@@ -38,7 +44,10 @@ func readSettings() (settings, error) {
 		return settings{}, err
 	}
 	cfg.Logger, err = newLogger(strings.TrimSpace(env.LogLevel), strings.TrimSpace(env.LogFormat))
-	return settings{Config: cfg, handlers: env.Handlers}, err
+	return settings{
+		Config: cfg, handlers: env.Handlers, httpAddr: cmp.Or(strings.TrimSpace(env.HTTPAddr), "127.0.0.1:8080"),
+		tokens: server.Tokens{Admin: strings.TrimSpace(env.AdminToken), App: strings.TrimSpace(env.AppToken)},
+	}, err
 }
 
 func newLogger(levelName, format string) (*zerolog.Logger, error) {

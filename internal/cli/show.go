@@ -98,6 +98,8 @@ func describe(job warren.Job, state string) [][2]string {
 		{"state", state},
 		{"queue", job.Queue},
 		{"key", job.Key + when(job.Latest, " (latest)")},
+		{"batch", job.Batch},
+		{"after", strings.Trim(fmt.Sprint(job.After), "[]")},
 		{"priority", strconv.Itoa(job.Priority)},
 		{"timeout", when(job.Timeout != 0, job.Timeout.String())},
 		{"retries", retries},

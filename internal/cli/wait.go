@@ -3,17 +3,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/warrenjobs/warren"
 )
@@ -36,18 +34,14 @@ func jobsWaitCommand() *cobra.Command {
 
 // await fails unless the job succeeds. It reports a success to out, or any end as JSON.
 func await(cmd *cobra.Command, client *warren.Client, id int64, timeout time.Duration, out io.Writer) error {
-	ctx := cmd.Context()
-	if timeout != 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	bar := newProgressBar()
-	job, err := client.Watch(ctx, id, bar.show)
-	bar.clear()
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
-		return fmt.Errorf("job %d has not ended after %s: %w", id, timeout, errTryLater)
-	} else if err != nil {
+	job, err := within(cmd.Context(), timeout, fmt.Sprint("job ", id), func(ctx context.Context, bar *progressBar) (warren.Job, error) {
+		return client.Watch(ctx, id, func(now warren.Standing) {
+			progress := *cmp.Or(now.Progress, &warren.Progress{})
+			bar.show(fmt.Sprintf("job %d %s %s", now.ID, stateText(now.State, now.Paused), oneLine(progress.Message, 24)),
+				progress.Done, progress.Total)
+		})
+	})
+	if err != nil {
 		return err
 	}
 	if wantsJSON(cmd) {
@@ -61,40 +55,20 @@ func await(cmd *cobra.Command, client *warren.Client, id int64, timeout time.Dur
 	return err
 }
 
-// progressBar draws on standard error if that is a terminal: a bar while the total is known, and else a spinner.
-type progressBar struct {
-	visible bool
-	bar     *progressbar.ProgressBar
-	total   int64
-}
-
-func newProgressBar() *progressBar {
-	return &progressBar{visible: term.IsTerminal(int(os.Stderr.Fd()))}
-}
-
-func (p *progressBar) show(now warren.Standing) {
-	if !p.visible || now.State.Ended() {
-		return
+// within runs a wait with a progress bar and, unless it is 0, a timeout.
+func within[T warren.Job | warren.Batch](
+	ctx context.Context, timeout time.Duration, what string, wait func(context.Context, *progressBar) (T, error),
+) (T, error) {
+	if timeout != 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
 	}
-	progress := warren.Progress{}
-	if now.Progress != nil {
-		progress = *now.Progress
+	bar := newProgressBar()
+	defer bar.clear()
+	ended, err := wait(ctx, bar)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("%s has not ended after %s: %w", what, timeout, errTryLater)
 	}
-	if progress.Total <= 0 || progress.Done > progress.Total {
-		progress.Total = -1
-	}
-	if p.bar == nil || progress.Total != p.total || p.bar.IsFinished() {
-		p.clear()
-		p.total, p.bar = progress.Total, progressbar.NewOptions64(progress.Total, progressbar.OptionSetWriter(os.Stderr),
-			progressbar.OptionSetWidth(20), progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(false),
-			progressbar.OptionSetSpinnerChangeInterval(0))
-	}
-	p.bar.Describe(fmt.Sprintf("job %d %s %s", now.ID, stateText(now.State, now.Paused), oneLine(progress.Message, 24)))
-	_ = p.bar.Set64(max(progress.Done, 0)) // a bar that cannot be drawn is no reason to stop waiting
-}
-
-func (p *progressBar) clear() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
-	}
+	return ended, err
 }

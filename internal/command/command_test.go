@@ -115,11 +115,13 @@ func TestACommandThatNeverReadsItsInputOrLeavesAChildOnItsOutputStillEnds(t *tes
 
 func TestACommandThatPrintsAGigabyteLeavesTheWorkersMemoryFlat(t *testing.T) {
 	b, worker := shell(t, `head -c 1000000000 /dev/zero; head -c 300000000 /dev/zero >&2; head -c 300000000 /dev/zero >&3`)
-	job := b.Succeeds(b.Put(sh.Request(nil)))
+	peak := worker.WatchMemory()
+	job := b.End(b.Put(sh.Request(nil, warren.WithMaxRetries(0))))
+	assert.Equal(t, "a line on descriptor 3 is past the limit of 9 MiB", job.Error)
 	assert.InDelta(t, warren.MaxPayloadBytes-4000, len(job.Result), 4000)
-	assert.Contains(t, job.Messages[1].Text, "output was cut")
+	assert.Contains(t, job.Messages[0].Text, "output was cut")
 	worker.Signal(syscall.SIGTERM)
-	assert.Less(t, worker.PeakMemory(), int64(150<<20))
+	assert.Less(t, peak(), int64(150<<20))
 }
 
 func TestAWatchdogThatDiesIsReplaced(t *testing.T) {

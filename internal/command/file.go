@@ -6,7 +6,6 @@ package command
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +26,9 @@ import (
 
 // File is a handlers file that has been checked.
 type File struct {
-	Kinds  map[string]Kind  `toml:"kinds"`
-	Queues map[string]Queue `toml:"queues"`
+	Kinds     map[string]Kind     `toml:"kinds"`
+	Queues    map[string]Queue    `toml:"queues"`
+	Schedules map[string]Schedule `toml:"schedules"`
 
 	dir string
 }
@@ -39,40 +39,8 @@ type Kind struct {
 	MaxRetries *int              `toml:"max_retries"`
 	Timeout    string            `toml:"timeout"`
 	Env        map[string]string `toml:"env"`
-}
-
-// Queue is the limits that a worker gives a queue when it starts. One that is left out stays as it is.
-type Queue struct {
-	MaxRunning *int   `toml:"max_running"`
-	MaxWaiting *int   `toml:"max_waiting"`
-	Rate       string `toml:"rate"`
-}
-
-func (q Queue) limits() (warren.QueueLimits, error) {
-	limits := warren.QueueLimits{MaxRunning: q.MaxRunning, MaxWaiting: q.MaxWaiting}
-	switch {
-	case q.MaxRunning != nil && *q.MaxRunning < 1:
-		return limits, errors.New("max_running must be at least 1")
-	case q.MaxWaiting != nil && *q.MaxWaiting < 0:
-		return limits, errors.New("max_waiting must not be negative")
-	case q.Rate != "":
-		limits.Rate = &warren.Rate{}
-		if err := limits.Rate.UnmarshalText([]byte(q.Rate)); err != nil {
-			return limits, fmt.Errorf("rate: %w", err)
-		}
-	}
-	return limits, nil
-}
-
-// SetQueues applies the file's queue limits.
-func (f *File) SetQueues(ctx context.Context, client *warren.Client) error {
-	for name, queue := range f.Queues {
-		limits, _ := queue.limits() // Load has checked them
-		if err := client.SetQueue(ctx, name, limits); err != nil {
-			return err
-		}
-	}
-	return nil
+	// Resident is how many long-lived processes take its jobs; with 0, each job gets a process.
+	Resident int `toml:"resident"`
 }
 
 func parseDuration(text string) (time.Duration, error) {
@@ -121,6 +89,11 @@ func load(path string) (*File, error) {
 			return nil, fmt.Errorf("kinds.%s.%w", name, err)
 		}
 	}
+	for name, schedule := range f.Schedules {
+		if _, err := schedule.request(); err != nil {
+			return nil, fmt.Errorf("schedules.%s.job: %w", name, err)
+		}
+	}
 	for name, queue := range f.Queues {
 		if _, err := queue.limits(); err != nil {
 			return nil, fmt.Errorf("queues.%s.%w", name, err)
@@ -152,6 +125,9 @@ func (k Kind) check(dir string) error {
 	}
 	if strings.Contains(strings.Join(k.Command, ""), "\x00") {
 		return errors.New("command must not contain NUL")
+	}
+	if k.Resident < 0 || k.Resident > 1000 {
+		return errors.New("resident must be from 0 to 1000")
 	}
 	program := k.Command[0]
 	if strings.Contains(program, "/") && !filepath.IsAbs(program) {

@@ -30,8 +30,11 @@ const (
 	lingerLimit = 2 * time.Second
 )
 
-// Handle gives the worker a handler for each kind in the file.
-func (f *File) Handle(worker *warren.Worker, watchdog *Watchdog, log zerolog.Logger) {
+type jobRun = warren.Run[json.RawMessage]
+
+// Handle gives the worker the file's kinds and schedules. stop ends the resident processes, once the worker has stopped.
+func (f *File) Handle(worker *warren.Worker, watchdog *Watchdog, log zerolog.Logger) (stop func()) {
+	var all []*residents
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "WARREN_") })
 	for name, kind := range f.Kinds {
 		h := &handler{argv: kind.Command, dir: f.dir, env: slices.Clone(inherited), watchdog: watchdog, log: log}
@@ -39,7 +42,21 @@ func (f *File) Handle(worker *warren.Worker, watchdog *Watchdog, log zerolog.Log
 			h.env = append(h.env, variable+"="+value)
 		}
 		options, _ := kind.options() // Load has checked them
-		warren.NewKind[json.RawMessage](name, options...).Handle(worker, h.handle)
+		handle := h.handle
+		if kind.Resident > 0 {
+			rs := &residents{handler: h, idle: make(chan *resident, kind.Resident)}
+			all, handle, options = append(all, rs), rs.handle, append(options, warren.KindConcurrency(kind.Resident))
+		}
+		warren.NewKind[json.RawMessage](name, options...).Handle(worker, handle)
+	}
+	for name, s := range f.Schedules {
+		job, _ := s.request() // Load has checked it
+		worker.Schedule(warren.Schedule{Name: name, Cron: s.Cron, Timezone: s.Timezone, Job: job})
+	}
+	return func() {
+		for _, rs := range all {
+			rs.close()
+		}
 	}
 }
 
@@ -52,42 +69,45 @@ type handler struct {
 	log      zerolog.Logger
 }
 
-func (h *handler) handle(ctx context.Context, run *warren.Run[json.RawMessage]) error {
+// command runs in a process group of its own, which gets SIGTERM when ctx is done.
+func (h *handler) command(ctx context.Context) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, h.argv[0], h.argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = h.dir, slices.Clip(h.env), groupAttr(), lingerLimit
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	return cmd
+}
+
+func (h *handler) handle(ctx context.Context, run *jobRun) error {
 	var stdout head
 	var stderr tail
-	cmd := exec.CommandContext(ctx, h.argv[0], h.argv[1:]...)
-	cmd.Dir, cmd.Env = h.dir, slices.Concat(h.env, jobEnv(run))
+	cmd := h.command(ctx)
+	cmd.Env = append(cmd.Env, jobEnv(run)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(run.Args), &stdout, &stderr
 	alive, exited := context.WithCancel(ctx) // nothing waits out a pause for a command that is gone
 	defer exited()
-	reports, err := listen(alive, cmd, run)
+	rs := reports{run: run}
+	finish, err := rs.listen(alive, cmd)
 	if err != nil {
 		return err
 	}
 	err = h.supervise(alive, cmd, run)
 	exited()
-	snooze := reports.close()
+	finish()
 
 	result, cut := stdout.result()
 	if cut {
 		run.Message(warren.LevelWarning, "the command's output was cut to fit the limit of 8 MiB for a result")
 	}
-	if err := run.SetResult(result); err != nil {
-		return err
-	}
 	if err != nil {
-		return failure(err, stderr.text())
+		return errors.Join(failure(err, stderr.text()), run.SetResult(result))
 	}
 	if text := stderr.text(); text != "" {
 		h.log.Info().Int64("job_id", run.Job.ID).Str("stderr", text).Msg("the command succeeded, and wrote to standard error")
 	}
-	if snooze != nil {
-		return warren.Snooze(*snooze)
-	}
-	return nil
+	return rs.conclude(&report{Result: result})
 }
 
-func jobEnv(run *warren.Run[json.RawMessage]) []string {
+func jobEnv(run *jobRun) []string {
 	token := ""
 	if run.LockToken != 0 {
 		token = strconv.FormatInt(run.LockToken, 10)
@@ -102,12 +122,9 @@ func jobEnv(run *warren.Run[json.RawMessage]) []string {
 	}
 }
 
-// supervise runs a command in a process group of its own, and leaves nothing of that group behind: whatever
+// supervise runs a command, and leaves nothing of its group behind: whatever
 // outlived the job would run without its key.
-func (h *handler) supervise(ctx context.Context, cmd *exec.Cmd, run *warren.Run[json.RawMessage]) error {
-	cmd.SysProcAttr = groupAttr()
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = lingerLimit
+func (h *handler) supervise(ctx context.Context, cmd *exec.Cmd, run *jobRun) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -127,7 +144,7 @@ func (h *handler) supervise(ctx context.Context, cmd *exec.Cmd, run *warren.Run[
 }
 
 // obeyPauses stops the group while the job is paused. It always continues it, so that it can act on a SIGTERM.
-func obeyPauses(ctx context.Context, group int, run *warren.Run[json.RawMessage]) {
+func obeyPauses(ctx context.Context, group int, run *jobRun) {
 	for ctx.Err() == nil {
 		select {
 		case <-run.Paused():

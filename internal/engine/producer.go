@@ -52,26 +52,27 @@ func (p *Producer) Close() {
 
 // Enqueue stores all of the requests or none.
 func (p *Producer) Enqueue(ctx context.Context, requests []store.Request) ([]store.Answer, error) {
-	if len(requests) == 1 {
+	// An idempotency key may have to wait for another's open transaction, and must not keep other callers waiting too.
+	if len(requests) == 1 && requests[0].IdempotencyKey == "" {
 		answer, err := p.merge(ctx, requests[0])
 		return []store.Answer{answer}, err
 	}
 	relay := !p.broker.Publisher.Up()
 	answers, err := p.store.EnqueueAll(ctx, requests, relay)
 	if err == nil && !relay && !slices.ContainsFunc(answers, func(a store.Answer) bool { return a.Refusal != "" }) {
-		p.announce(answers)
+		p.broker.announce(answers)
 	}
 	return answers, err
 }
 
-func (p *Producer) announce(answers []store.Answer) {
+func (b Broker) announce(answers []store.Answer) {
 	notices := make([]store.Notice, 0, len(answers))
 	for _, answer := range answers {
-		if answer.ID != 0 {
+		if answer.New() {
 			notices = append(notices, answer.Notice)
 		}
 	}
-	p.broker.publish(notices)
+	b.publish(notices)
 }
 
 func (p *Producer) merge(ctx context.Context, request store.Request) (store.Answer, error) {
@@ -165,7 +166,7 @@ func (p *Producer) send(ctx context.Context, batch []*ticket) {
 		return
 	}
 	if err == nil && !relay {
-		p.announce(answers)
+		p.broker.announce(answers)
 	}
 	for i, t := range batch {
 		if t.err = err; err == nil {

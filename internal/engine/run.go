@@ -8,17 +8,21 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/warrenjobs/warren/internal/store"
 )
 
 // argsMemoryBytes bounds the large args that a worker's handlers hold at once. Further jobs wait in their slots.
-const argsMemoryBytes = 128 << 20
+const argsMemoryBytes = 64 << 20
 
 // Handler runs one kind of job.
 type Handler struct {
 	MaxRetries int
 	Timeout    time.Duration // 0 for none
-	Handle     func(context.Context, *Run) error
+	// Turns, if set, bounds how many of its jobs run at once. The others wait in their slots, before their timeouts begin.
+	Turns  *semaphore.Weighted
+	Handle func(context.Context, *Run) error
 }
 
 // Run is a claimed job on its way through a handler.
@@ -95,6 +99,13 @@ func (w *Worker) execute(run *Run) {
 		w.finisher.add(ending{outcome, run.reports.Load()})
 	}()
 
+	handler := w.cfg.Handlers[run.Kind]
+	if handler.Turns != nil {
+		if handler.Turns.Acquire(ctx, 1) != nil {
+			return
+		}
+		defer handler.Turns.Release(1)
+	}
 	if run.Args == nil {
 		if w.argsMemory.Acquire(ctx, int64(run.ArgsSize)) != nil {
 			return
@@ -105,7 +116,6 @@ func (w *Worker) execute(run *Run) {
 	if ctx.Err() != nil {
 		return
 	}
-	handler := w.cfg.Handlers[run.Kind]
 	if run.Timeout = cmp.Or(run.Timeout, handler.Timeout); run.Timeout > 0 {
 		run.pause.startClock(run.Timeout, func() { run.interrupt(fmt.Errorf("%w after %s", ErrTimeout, run.Timeout)) })
 		defer run.pause.stopClock()

@@ -7,6 +7,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,15 +32,19 @@ type Config struct {
 	Lease         time.Duration
 	ShutdownGrace time.Duration
 	Retention     store.Retention
-	Log           zerolog.Logger
+	Schedules     []Schedule
+	// ParseRequest reads a submission. What it cannot read comes back with a Problem.
+	ParseRequest func(body []byte) store.Request
+	Log          zerolog.Logger
 }
 
-// Broker is a worker's or a producer's way to RabbitMQ. In polling mode only Mode is set.
+// Broker is a worker's or a producer's way to RabbitMQ. Dial and Publisher are nil in polling mode, and
+// DialSubmissions only if there is no broker at all.
 type Broker struct {
-	Mode      string
-	Dial      broker.Dialer
-	Namespace broker.Namespace
-	Publisher *broker.Publisher
+	Mode                  string
+	Dial, DialSubmissions broker.Dialer
+	Namespace             broker.Namespace
+	Publisher             *broker.Publisher
 }
 
 // Worker runs jobs, once.
@@ -101,6 +106,9 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	if err := w.lease.renew(alive); err != nil {
 		return err
 	}
+	if err := w.defineSchedules(alive); err != nil {
+		return errors.Join(err, w.store.Retire(alive, w.lease.state().worker))
+	}
 	w.log.Info().Str("worker", w.lease.state().worker).Str("mode", w.broker.Mode).Strs("queues", w.cfg.Queues).
 		Int("slots", w.cfg.Slots).Msg("worker started")
 
@@ -111,6 +119,10 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	loops.Go(func() { w.inspect(ctx) })
 	loops.Go(func() { w.tidy(ctx) })
 	loops.Go(func() { w.report(alive) })
+	loops.Go(func() { w.takeSubmissions(ctx) })
+	for _, s := range w.cfg.Schedules {
+		loops.Go(func() { w.keepSchedule(ctx, s) })
+	}
 	loops.Go(func() { w.relay(alive) })
 	loops.Go(func() { w.interruptAfterGrace(ctx, alive) })
 	sure := w.dispatch(ctx, alive)

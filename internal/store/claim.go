@@ -8,30 +8,34 @@ import (
 
 // Run is a job that a worker has claimed.
 type Run struct {
-	ID            int64
-	Token         int64 // fences the run, and the record lock if the job has a key
-	FirstJobID    int64 // 0 in a chain's first link
-	PreviousJobID int64
-	EnqueuedAt    time.Time
-	NotBefore     time.Time
-	StartedAt     time.Time
-	Timeout       time.Duration
-	MaxRetries    int
-	Retries       int
-	ArgsSize      int32
-	Priority      int16
-	Latest        bool
-	Kind          string
-	Queue         string
-	Key           string
-	Args          []byte // nil if they are large: see Store.Args
-	Metadata      []byte
+	ID             int64
+	Token          int64 // fences the run, and the record lock if the job has a key
+	FirstJobID     int64 // 0 in a chain's first link
+	PreviousJobID  int64
+	EnqueuedAt     time.Time
+	NotBefore      time.Time
+	StartedAt      time.Time
+	Timeout        time.Duration
+	MaxRetries     int
+	Retries        int
+	ArgsSize       int32
+	Priority       int16
+	Latest         bool
+	Kind           string
+	Queue          string
+	Key            string
+	Args           []byte // nil if they are large: see Store.Args
+	Metadata       []byte
+	IdempotencyKey string
+	Batch          string
+	After          string // a JSON array
 }
 
 func (r *Run) fields() []any {
 	return []any{
 		&r.ID, &r.Token, &r.FirstJobID, &r.PreviousJobID, &r.EnqueuedAt, &r.NotBefore, &r.StartedAt, &r.Timeout,
 		&r.MaxRetries, &r.Retries, &r.ArgsSize, &r.Priority, &r.Latest, &r.Kind, &r.Queue, &r.Key, &r.Args, &r.Metadata,
+		&r.IdempotencyKey, &r.Batch, &r.After,
 	}
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,24 +16,6 @@ const (
 	maxBatchBytes    = 8 << 20
 )
 
-// Request asks for a job. Zero fields take the schema's defaults.
-type Request struct {
-	Kind       string
-	Args       []byte
-	Queue      string
-	Key        string
-	Latest     bool
-	Priority   int
-	Delay      time.Duration
-	NotBefore  time.Time
-	MaxRetries *int
-	Timeout    time.Duration
-	Metadata   []byte
-}
-
-// Size is about the bytes that the request takes on the wire.
-func (r *Request) Size() int { return len(r.Args) + len(r.Metadata) + len(r.Key) }
-
 // BatchHasRoom reports whether a statement with this many requests and bytes should take another.
 func BatchHasRoom(requests, bytes int) bool {
 	return requests < maxBatchRequests && bytes < maxBatchBytes
@@ -41,9 +24,13 @@ func BatchHasRoom(requests, bytes int) bool {
 // Answer is a stored job, or the reason why it was refused.
 type Answer struct {
 	Notice
+	Duplicate bool
 	Refusal   string
 	QueueFull bool // the reason is the queue's max_waiting
 }
+
+// New reports whether the request made a job that is waiting to run.
+func (a *Answer) New() bool { return a.ID != 0 && !a.Duplicate && a.Refusal == "" }
 
 // Notice says that a job is worth claiming after Wait.
 type Notice struct {
@@ -68,7 +55,10 @@ func (s *Store) EnqueueAll(ctx context.Context, requests []Request, relay bool) 
 }
 
 // enqueueMode is the switches of warren.enqueue_jobs.
-type enqueueMode struct{ allOrNothing, relay, exact bool }
+type enqueueMode struct {
+	allOrNothing, relay, exact bool
+	turn                       SubmitTurn // zero unless these are submissions
+}
 
 // enqueueOwn uses a transaction of Warren's own: if it can, a single statement's.
 func (s *Store) enqueueOwn(ctx context.Context, requests []Request, mode enqueueMode) ([]Answer, error) {
@@ -77,7 +67,7 @@ func (s *Store) enqueueOwn(ctx context.Context, requests []Request, mode enqueue
 		return nil, wrap("enqueue", err)
 	}
 	defer conn.Release()
-	if firstBatch(requests) == len(requests) {
+	if FirstBatch(requests) == len(requests) {
 		answers, err := enqueue(ctx, pgxTx{conn}, requests, mode)
 		if !hasCode(err, needsReadCommitted) {
 			return answers, wrap("enqueue", doubt(err))
@@ -98,7 +88,7 @@ func (s *Store) enqueueOwn(ctx context.Context, requests []Request, mode enqueue
 // EnqueueTx is EnqueueAll in a caller's transaction, which stays usable after a refusal.
 func EnqueueTx(ctx context.Context, tx Tx, requests []Request) ([]Answer, error) {
 	mode := enqueueMode{allOrNothing: true, relay: true}
-	if firstBatch(requests) == len(requests) {
+	if FirstBatch(requests) == len(requests) {
 		answers, err := enqueue(ctx, tx, requests, mode)
 		return answers, wrap("enqueue", err)
 	}
@@ -117,8 +107,8 @@ func EnqueueTx(ctx context.Context, tx Tx, requests []Request) ([]Answer, error)
 func enqueueBatches(ctx context.Context, tx Tx, requests []Request, mode enqueueMode) (all []Answer, refused bool, err error) {
 	all = make([]Answer, 0, len(requests))
 	for len(requests) > 0 && !refused {
-		n := firstBatch(requests)
-		answers, err := enqueue(ctx, tx, requests[:n], mode)
+		n := FirstBatch(requests)
+		answers, err := enqueue(ctx, tx, renumber(requests[:n], all), mode)
 		if err != nil {
 			return nil, false, err
 		}
@@ -127,7 +117,27 @@ func enqueueBatches(ctx context.Context, tx Tx, requests []Request, mode enqueue
 	return all, refused, nil
 }
 
-func firstBatch(requests []Request) (n int) {
+// renumber makes a batch's references to earlier requests fit a statement of its own.
+func renumber(batch []Request, earlier []Answer) []Request {
+	if len(earlier) == 0 {
+		return batch
+	}
+	batch = slices.Clone(batch)
+	for i := range batch {
+		batch[i].After = slices.Clone(batch[i].After)
+		for j, after := range batch[i].After {
+			if place := int(-after); place > len(earlier) {
+				batch[i].After[j] += int64(len(earlier))
+			} else if place > 0 {
+				batch[i].After[j] = earlier[place-1].ID
+			}
+		}
+	}
+	return batch
+}
+
+// FirstBatch is how many of the requests, from the first, one statement carries.
+func FirstBatch(requests []Request) (n int) {
 	for bytes := 0; n < len(requests) && BatchHasRoom(n, bytes); n++ {
 		bytes += requests[n].Size()
 	}
@@ -136,56 +146,21 @@ func firstBatch(requests []Request) (n int) {
 
 func enqueue(ctx context.Context, tx Tx, requests []Request, mode enqueueMode) ([]Answer, error) {
 	const sql = `
-		select coalesce(id, 0), coalesce(refusal, ''), queue_full, queue, coalesce(priority, 0::smallint),
+		select coalesce(id, 0), duplicate, coalesce(refusal, ''), queue_full, queue, coalesce(priority, 0::smallint),
 		       coalesce(date_part('epoch', wait), 0)
-		from warren.enqueue_jobs($1, $2::text[]::json[], $3, $4, $5, $6, $7, $8, $9, $10, $11::text[]::json[], $12, $13, $14)`
+		from warren.enqueue_jobs($1, $2::text[]::json[], $3, $4, $5, $6, $7, $8, $9, $10, $11::text[]::json[], $12, $13,
+		                         $14, $15, $16, $17, $18, case when $19::bigint = 0 then false else warren.take_submit_turn($19, $20) end)`
 	params := append(requestColumns(requests),
-		param{pgtype.BoolOID, mode.allOrNothing}, param{pgtype.BoolOID, mode.relay}, param{pgtype.BoolOID, mode.exact})
+		param{pgtype.BoolOID, mode.allOrNothing}, param{pgtype.BoolOID, mode.relay}, param{pgtype.BoolOID, mode.exact},
+		param{pgtype.Int8OID, mode.turn.Term}, param{pgtype.Int8OID, mode.turn.Batch})
 	answers := make([]Answer, 0, len(requests))
 	var a Answer
 	var seconds float64
-	err := tx.each(ctx, sql, params, []any{&a.ID, &a.Refusal, &a.QueueFull, &a.Queue, &a.Priority, &seconds}, func() {
+	err := tx.each(ctx, sql, params, []any{&a.ID, &a.Duplicate, &a.Refusal, &a.QueueFull, &a.Queue, &a.Priority, &seconds}, func() {
 		a.Kind, a.Wait = requests[len(answers)].Kind, time.Duration(seconds*float64(time.Second))
 		answers = append(answers, a)
 	})
 	return answers, err
-}
-
-func requestColumns(requests []Request) []param {
-	text := func(field func(*Request) pgtype.Text) param {
-		return param{pgtype.TextArrayOID, column(requests, field)}
-	}
-	duration := func(field func(*Request) time.Duration) param {
-		return param{pgtype.IntervalArrayOID, column(requests, func(r *Request) pgtype.Interval {
-			return interval(field(r), field(r) != 0)
-		})}
-	}
-	integer := func(field func(*Request) (int, bool)) param {
-		return param{pgtype.Int4ArrayOID, column(requests, func(r *Request) pgtype.Int4 {
-			n, valid := field(r)
-			return pgtype.Int4{Int32: int32(min(max(n, -1), 1<<30)), Valid: valid} // out of range stays out of range
-		})}
-	}
-	return []param{
-		text(func(r *Request) pgtype.Text { return pgtype.Text{String: r.Kind, Valid: true} }),
-		text(func(r *Request) pgtype.Text { return nullIfEmpty(r.Args) }),
-		text(func(r *Request) pgtype.Text { return nullIfEmpty(r.Queue) }),
-		text(func(r *Request) pgtype.Text { return nullIfEmpty(r.Key) }),
-		{pgtype.BoolArrayOID, column(requests, func(r *Request) bool { return r.Latest })},
-		integer(func(r *Request) (int, bool) { return r.Priority, r.Priority != 0 }),
-		duration(func(r *Request) time.Duration { return r.Delay }),
-		{pgtype.TimestamptzArrayOID, column(requests, func(r *Request) pgtype.Timestamptz {
-			return pgtype.Timestamptz{Time: r.NotBefore, Valid: !r.NotBefore.IsZero()}
-		})},
-		integer(func(r *Request) (int, bool) {
-			if r.MaxRetries == nil {
-				return 0, false
-			}
-			return *r.MaxRetries, true
-		}),
-		duration(func(r *Request) time.Duration { return r.Timeout }),
-		text(func(r *Request) pgtype.Text { return nullIfEmpty(r.Metadata) }),
-	}
 }
 
 // Relay takes jobs that wait to be announced out of the outbox.

@@ -76,11 +76,14 @@ func (s *Store) exec(ctx context.Context, sql string, params ...any) error {
 
 // SQLSTATEs, and classes of them.
 const (
-	dataException        = "22"
-	needsReadCommitted   = "25004"
-	undefinedTable       = "42P01"
-	programLimitExceeded = "54"
-	lockNotAvailable     = "55P03"
+	dataException          = "22"
+	needsReadCommitted     = "25004"
+	deadlockDetected       = "40P01"
+	duplicateObject        = "42710"
+	notInPrerequisiteState = "55000"
+	undefinedTable         = "42P01"
+	programLimitExceeded   = "54"
+	lockNotAvailable       = "55P03"
 )
 
 func hasCode(err error, code string) bool {

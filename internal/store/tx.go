@@ -46,6 +46,19 @@ func (t pgxTx) each(ctx context.Context, sql string, params []param, targets []a
 	return err
 }
 
+// InTx runs work in a transaction, which it commits unless work fails.
+func (s *Store) InTx(ctx context.Context, work func(Tx) error) error {
+	tx, err := s.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	if err != nil {
+		return wrap("begin a transaction", err)
+	}
+	defer tx.Rollback(ctx) //nolint:errcheck // a failed rollback closes the connection, to the same effect
+	if err := work(PgxTx(tx)); err != nil {
+		return err
+	}
+	return wrap("commit", doubt(tx.Commit(ctx)))
+}
+
 // SQLTx adapts a database/sql transaction of any Postgres driver.
 func SQLTx(tx *sql.Tx) Tx { return sqlTx{tx} }
 

@@ -8,11 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -53,7 +54,7 @@ func (b *Bed) Env() []string {
 	}
 }
 
-// Process is a running warren-worker.
+// Process is one of the two programs, running.
 type Process struct {
 	Dir string // where its handlers file is, and its commands run
 
@@ -84,7 +85,29 @@ func (b *Bed) HandlersDir(handlers string) string {
 // Start starts warren-worker in a folder. It is killed at cleanup.
 func (b *Bed) Start(dir string, env []string, args ...string) *Process {
 	b.T.Helper()
-	cmd := exec.CommandContext(b.T.Context(), filepath.Join(Binaries(b.T), "warren-worker"), args...)
+	return b.launch("warren-worker", dir, env, args)
+}
+
+// Produce starts warren-producer in a folder. It is killed at cleanup.
+func (b *Bed) Produce(dir string, env []string, args ...string) *Process {
+	b.T.Helper()
+	return b.launch("warren-producer", dir, env, args)
+}
+
+// Serve starts `warren-producer serve` with further variables, and returns its address once it listens.
+func (b *Bed) Serve(env ...string) (address string) {
+	b.T.Helper()
+	port, err := devstack.FreePort()
+	require.NoError(b.T, err)
+	address = fmt.Sprint("127.0.0.1:", port)
+	b.Produce(".", append(env, "WARREN_HTTP_ADDR="+address), "serve")
+	b.Logged(address)
+	return address
+}
+
+func (b *Bed) launch(program, dir string, env, args []string) *Process {
+	b.T.Helper()
+	cmd := exec.CommandContext(b.T.Context(), filepath.Join(Binaries(b.T), program), args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(b.Env(), env...), b.Log, b.Log
 	require.NoError(b.T, cmd.Start())
 	p := &Process{Dir: dir, t: b.T, cmd: cmd, exited: make(chan struct{})}
@@ -115,15 +138,27 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// PeakMemory waits for the process to end, and returns the most memory that it or a child of it had, in bytes.
-func (p *Process) PeakMemory() int64 {
-	p.t.Helper()
-	p.Wait()
-	peak := p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	if runtime.GOOS != "darwin" {
-		peak <<= 10
+// WatchMemory samples the process's resident memory until it ends. peak waits for that, and returns bytes.
+// The kernel's own figure will not do: it counts our memory too, from the moment of the fork.
+func (p *Process) WatchMemory() (peak func() int64) {
+	var most int64
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for {
+			kilobytes, _ := strconv.ParseInt(ps("rss", strconv.Itoa(p.PID())), 10, 64) // 0 once it is gone
+			most = max(most, kilobytes<<10)
+			select {
+			case <-p.exited:
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+	})
+	return func() int64 {
+		watching.Wait()
+		require.Positive(p.t, most)
+		return most
 	}
-	return peak
 }
 
 // Line waits for a command to write a line to a file in the worker's folder, and returns it.
@@ -138,9 +173,11 @@ func (p *Process) Line(file string) (line string) {
 }
 
 // ProcessState is what ps says of a process, like S or T. It is empty if there is none.
-func ProcessState(pid string) string {
-	state, _ := exec.CommandContext(context.Background(), "ps", "-o", "stat=", "-p", pid).Output() // it fails for none
-	return strings.TrimSpace(string(state))
+func ProcessState(pid string) string { return ps("stat", pid) }
+
+func ps(field, pid string) string {
+	value, _ := exec.CommandContext(context.Background(), "ps", "-o", field+"=", "-p", pid).Output() // it fails for none
+	return strings.TrimSpace(string(value))
 }
 
 // Alive reports whether a process exists and is not a zombie.

@@ -17,8 +17,8 @@ import (
 
 // Dialer returns a dialer for an amqp:// or amqps:// URL.
 func Dialer(url string) broker.Dialer {
-	return func(ctx context.Context) (broker.Conn, error) {
-		c, err := dial(ctx, url)
+	return func(ctx context.Context, heartbeat time.Duration) (broker.Conn, error) {
+		c, err := dial(ctx, url, heartbeat)
 		if err != nil {
 			return nil, fmt.Errorf("connect over AMQP: %w", err)
 		}
@@ -36,12 +36,12 @@ type conn struct {
 	closing  sync.Once
 }
 
-func dial(ctx context.Context, url string) (*conn, error) {
+func dial(ctx context.Context, url string, heartbeat time.Duration) (*conn, error) {
 	c := &conn{Ending: broker.NewEnding(), declared: map[string]bool{}}
 	keep := func() bool { return true }
 	var err error
 	c.conn, err = amqp091.DialConfig(url, amqp091.Config{
-		Heartbeat:  broker.Heartbeat,
+		Heartbeat:  heartbeat,
 		Properties: amqp091.Table{"product": "warren", "connection_name": "warren"},
 		Dial: func(network, address string) (net.Conn, error) {
 			socket, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -91,15 +91,20 @@ func (c *conn) Declare(q broker.Queue) error {
 }
 
 func declare(channel *amqp091.Channel, q broker.Queue) error {
-	args := amqp091.Table{"x-queue-type": "classic"}
+	args := amqp091.Table{"x-queue-type": q.Type()}
 	if q.DeadLetterTo != "" {
 		args["x-dead-letter-exchange"], args["x-dead-letter-routing-key"] = "", q.DeadLetterTo
-	} else {
+	}
+	if q.Priorities {
 		args["x-max-priority"] = int32(broker.MaxPriority)
 	}
 	_, err := channel.QueueDeclare(q.Name, true, false, false, false, args)
 	if err == nil && q.Exchange != "" {
-		if err = channel.ExchangeDeclare(q.Exchange, amqp091.ExchangeDirect, true, false, false, false, nil); err == nil {
+		kind := amqp091.ExchangeDirect
+		if q.RoutingKey == "" {
+			kind = amqp091.ExchangeFanout
+		}
+		if err = channel.ExchangeDeclare(q.Exchange, kind, true, false, false, false, nil); err == nil {
 			err = channel.QueueBind(q.Name, q.RoutingKey, q.Exchange, false, nil)
 		}
 	}
@@ -124,6 +129,11 @@ func (c *conn) Publish(q broker.Queue, m broker.Message) error {
 	return c.channel.Publish(q.Exchange, key, true, false, publishing)
 }
 
+func (c *conn) Reply(to broker.ReplyAddress, body []byte) error {
+	return c.channel.Publish("", to.Queue, false, false,
+		amqp091.Publishing{ContentType: "application/json", CorrelationId: to.CorrelationID, Body: body})
+}
+
 // Subscribe opens a channel of its own, because closing a channel hands back all of its messages in order.
 func (c *conn) Subscribe(queues []broker.Queue, prefetch int, deliver func(broker.Received)) (func(), error) {
 	channel, err := c.conn.Channel()
@@ -145,7 +155,10 @@ func (c *conn) Subscribe(queues []broker.Queue, prefetch int, deliver func(broke
 		c.watchers.Go(func() {
 			for d := range deliveries {
 				tag := d.DeliveryTag
-				deliver(broker.Received{Body: d.Body, Priority: d.Priority, Ack: func() error { return channel.Ack(tag, false) }})
+				deliver(broker.Received{
+					Body: d.Body, Priority: d.Priority, ID: d.MessageId, ReplyTo: broker.NewReplyAddress(d.ReplyTo, d.CorrelationId),
+					Ack: func() error { return channel.Ack(tag, false) },
+				})
 			}
 			select {
 			case <-stopping:

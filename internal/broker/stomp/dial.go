@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
@@ -19,8 +20,8 @@ import (
 
 // Dialer returns a dialer for a stomp:// or stomps:// URL.
 func Dialer(address string) broker.Dialer {
-	return func(ctx context.Context) (broker.Conn, error) {
-		c, err := dial(ctx, address)
+	return func(ctx context.Context, heartbeat time.Duration) (broker.Conn, error) {
+		c, err := dial(ctx, address, heartbeat)
 		if err != nil {
 			return nil, fmt.Errorf("connect over STOMP: %w", err)
 		}
@@ -28,7 +29,7 @@ func Dialer(address string) broker.Dialer {
 	}
 }
 
-func dial(ctx context.Context, address string) (*conn, error) {
+func dial(ctx context.Context, address string, heartbeat time.Duration) (*conn, error) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil, errors.New("the URL is malformed") // the parser's error would quote the password
@@ -38,7 +39,7 @@ func dial(ctx context.Context, address string) (*conn, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	c := newConn(socket)
+	c := newConn(socket, heartbeat)
 	if err := c.logIn(u); err != nil {
 		_ = socket.Close()
 		return nil, err
@@ -83,7 +84,7 @@ func tlsConfig(params url.Values) (*tls.Config, error) {
 }
 
 func (c *conn) logIn(u *url.URL) error {
-	beat := broker.Heartbeat.Milliseconds()
+	beat := c.heartbeat.Milliseconds()
 	hello := frame.New(frame.CONNECT, frame.AcceptVersion, "1.2", frame.HeartBeat, fmt.Sprintf("%d,%d", beat, beat),
 		frame.Host, cmp.Or(strings.TrimPrefix(u.Path, "/"), "/"))
 	if password, _ := u.User.Password(); u.User != nil {

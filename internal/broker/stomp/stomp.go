@@ -19,56 +19,72 @@ import (
 
 type conn struct {
 	*broker.Ending
-	socket   net.Conn
-	reader   *frame.Reader
-	deliver  atomic.Pointer[func(broker.Received)]
-	receipts wake.Signal
-	declared map[string]bool
-	loops    sync.WaitGroup
-	closing  sync.Once
+	socket    net.Conn
+	heartbeat time.Duration
+	reader    *frame.Reader
+	deliver   atomic.Pointer[func(broker.Received)]
+	receipts  wake.Signal
+	declared  map[string]bool
+	loops     sync.WaitGroup
+	closing   sync.Once
 
 	writing sync.Mutex
 	writer  *frame.Writer
 }
 
-func newConn(socket net.Conn) *conn {
+func newConn(socket net.Conn, heartbeat time.Duration) *conn {
 	return &conn{
 		Ending: broker.NewEnding(), socket: socket, reader: frame.NewReader(socket), writer: frame.NewWriter(socket),
-		receipts: wake.New(), declared: map[string]bool{},
+		heartbeat: heartbeat, receipts: wake.New(), declared: map[string]bool{},
 	}
 }
 
 // about starts a frame whose headers make the plugin declare the queue, once for each connection.
 func about(command string, q broker.Queue) *frame.Frame {
-	f := frame.New(command, frame.Destination, "/queue/"+q.Name, "persistent", "true", "x-queue-type", "classic")
+	f := frame.New(command, frame.Destination, "/queue/"+q.Name, "persistent", "true", "x-queue-type", q.Type())
 	if q.DeadLetterTo != "" {
 		f.Header.Add("x-dead-letter-exchange", "")
 		f.Header.Add("x-dead-letter-routing-key", q.DeadLetterTo)
-	} else {
+	}
+	if q.Priorities {
 		f.Header.Add("x-max-priority", strconv.Itoa(broker.MaxPriority))
 	}
 	return f
 }
 
-// Declare announces no jobs to the queue: STOMP can declare one only by using it.
+// Declare sends a message that announces no jobs and soon expires: STOMP can declare a queue only by using it.
 func (c *conn) Declare(q broker.Queue) error {
 	if c.declared[q.Name] {
 		return nil
 	}
-	return c.Publish(q, broker.Message{Body: broker.EncodeIDs(nil)})
+	return c.confirmed(c.message(q, broker.Message{Body: broker.EncodeIDs(nil), TTL: time.Millisecond}))
 }
 
-func (c *conn) Publish(q broker.Queue, m broker.Message) error {
-	f := about(frame.SEND, q)
-	f.Header.Add(frame.ContentType, "application/json")
-	f.Header.Add(frame.ContentLength, strconv.Itoa(len(m.Body)))
+func (c *conn) Publish(q broker.Queue, m broker.Message) error { return c.write(c.message(q, m)) }
+
+func (c *conn) message(q broker.Queue, m broker.Message) *frame.Frame {
+	f := withBody(about(frame.SEND, q), m.Body)
 	f.Header.Add("priority", strconv.Itoa(int(m.Priority)))
 	if m.TTL > 0 {
 		f.Header.Add("expiration", strconv.FormatInt(m.TTL.Milliseconds(), 10))
 	}
-	f.Body = m.Body
 	c.declared[q.Name] = true
-	return c.write(f)
+	return f
+}
+
+func (c *conn) Reply(to broker.ReplyAddress, body []byte) error {
+	f := frame.New(frame.SEND, frame.Destination, "/reply-queue/"+to.Queue)
+	if to.CorrelationID != "" {
+		f.Header.Add("correlation-id", to.CorrelationID)
+	}
+	return c.write(withBody(f, body))
+}
+
+func withBody(f *frame.Frame, body []byte) *frame.Frame {
+	f.Header.Add(frame.ContentType, "application/json")
+	f.Header.Add(frame.ContentLength, strconv.Itoa(len(body)))
+	f.Body = body
+	return f
 }
 
 // Subscribe stops by closing the connection. After an UNSUBSCRIBE the plugin keeps the messages that are not
@@ -125,7 +141,7 @@ func (c *conn) write(f *frame.Frame) error {
 // read returns the next frame that is not a heartbeat. Every ERROR frame is fatal.
 func (c *conn) read() (*frame.Frame, error) {
 	for {
-		if err := c.socket.SetReadDeadline(time.Now().Add(3 * broker.Heartbeat)); err != nil {
+		if err := c.socket.SetReadDeadline(time.Now().Add(3 * c.heartbeat)); err != nil {
 			return nil, err
 		}
 		switch f, err := c.reader.Read(); {
@@ -159,11 +175,15 @@ func (c *conn) readLoop() {
 func (c *conn) received(f *frame.Frame) broker.Received {
 	priority, _ := strconv.ParseUint(f.Header.Get("priority"), 10, 8) // none is the lowest
 	ack := frame.New(frame.ACK, frame.Id, f.Header.Get(frame.Ack))
-	return broker.Received{Body: f.Body, Priority: uint8(priority), Ack: func() error { return c.write(ack) }}
+	return broker.Received{
+		Body: f.Body, Priority: uint8(priority), Ack: func() error { return c.write(ack) },
+		ID:      f.Header.Get("amqp-message-id"), // message-id is the plugin's own, and changes on redelivery
+		ReplyTo: broker.NewReplyAddress(f.Header.Get("reply-to"), f.Header.Get("correlation-id")),
+	}
 }
 
 func (c *conn) heartbeatLoop() {
-	ticker := time.NewTicker(broker.Heartbeat / 2)
+	ticker := time.NewTicker(c.heartbeat / 2)
 	defer ticker.Stop()
 	for {
 		select {

@@ -29,6 +29,8 @@ declare
     limited constant text[] := (select array_agg(name) from warren.queue_limit);
     freed text[]; -- a limited queue for each of its runs that ends
     gone text[];  -- and for each of its jobs that leaves no retry
+    awaited_ids bigint[];
+    pending_ids bigint[];
 begin
     with put_back as (
         update warren.live_job j
@@ -50,9 +52,10 @@ begin
         where j.id between o.id and o.id and j.token = o.token
         returning j.id, j.enqueued_at, j.not_before, j.started_at, j.max_retries, j.retries, j.args_size, j.priority,
             j.latest, j.kind, j.queue, j.worker, j.args, j.key, j.timeout, j.metadata, j.first_job_id,
-            j.previous_job_id, j.paused, o.superseded_by, o.delay, coalesce(o.result, j.result) as result,
+            j.previous_job_id, j.paused, j.pending, j.awaited, j.idempotency_key, j.batch, j.after,
+            o.superseded_by, o.delay, coalesce(o.result, j.result) as result,
             case when j.completed then 'succeeded'
-                 when o.verdict in ('succeeded', 'superseded') then o.verdict
+                 when o.verdict in ('succeeded', 'superseded', 'cancelled') then o.verdict
                  when j.cancelling then 'cancelled'
                  else 'failed' end as state,
             case when not j.completed and not j.cancelling then o.error end as error,
@@ -61,32 +64,41 @@ begin
     ), recorded as (
         insert into warren.ended_job (id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
                                       not_before, started_at, ended_at, timeout, max_retries, retries, args_size,
-                                      priority, latest, state, kind, queue, key, worker, args, metadata, result, error)
+                                      priority, latest, state, kind, queue, key, worker, args, metadata, result, error,
+                                      idempotency_key, batch, after)
         select id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
                not_before, started_at, moment, timeout, max_retries, retries, args_size,
-               priority, latest, state, kind, queue, key, worker, args, metadata, result, error
+               priority, latest, state, kind, queue, key, worker, args, metadata, result, error, idempotency_key, batch, after
         from ended
     ), retried as (
         insert into warren.live_job (id, place, first_job_id, previous_job_id, enqueued_at, not_before, timeout,
                                      max_retries, retries, args_size, priority, latest, kind, queue, key, args,
-                                     metadata, paused)
+                                     metadata, paused, idempotency_key, batch, after)
         select next_job_id, case when key is not null then -1 end, coalesce(first_job_id, id), id, moment,
                moment + coalesce(delay, warren.backoff(retries, retry_delay)), timeout,
-               max_retries, retries + 1, args_size, priority, latest, kind, queue, key, args, metadata, paused
+               max_retries, retries + 1, args_size, priority, latest, kind, queue, key, args, metadata, paused,
+               idempotency_key, batch, after
         from ended where next_job_id is not null
         returning (id, kind, queue, priority, not_before - moment)::warren.notice as notice
     )
-    select stored || array(select id from ended), notices || array(select notice from retried),
-           freed || array(select queue::text collate "default" from ended
-                          where limited is not null and started_at is not null and queue = any (limited)),
-           array(select queue from ended where limited is not null and next_job_id is null and queue = any (limited))
-    into stored, notices, freed, gone;
+    select stored || array_agg(id), notices || array(select notice from retried),
+           freed || array_agg(queue collate "default") filter (where queue = any (limited) and started_at is not null),
+           array_agg(queue) filter (where queue = any (limited) and next_job_id is null),
+           array_agg(id) filter (where awaited), array_agg(id) filter (where pending)
+    into stored, notices, freed, gone, awaited_ids, pending_ids
+    from ended;
 
-    if gone <> '{}' then
+    if pending_ids is not null then
+        delete from warren.dependency where job_id = any (pending_ids);
+    end if;
+    if awaited_ids is not null then
+        notices := notices || warren.tell_dependants(awaited_ids);
+    end if;
+    if gone is not null then
         perform warren.tally(name, -cardinality(array_positions(gone, name::text collate "default")))
         from warren.queue_limit where name = any (gone) and max_waiting is not null;
     end if;
-    if freed <> '{}' then
+    if freed is not null then
         notices := notices || warren.refill(freed, freed);
     end if;
 end $$;
@@ -112,7 +124,7 @@ begin
 
     ended := warren.end_jobs(outcomes, retry_delay);
     notices := ended.notices;
-    if cardinality(ended.stored) < cardinality(outcomes) then
+    if coalesce(cardinality(ended.stored), 0) < cardinality(outcomes) then
         refused := array(select id from unnest(outcomes) except all select unnest(ended.stored));
     end if;
 

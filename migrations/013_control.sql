@@ -60,6 +60,7 @@ begin
 end $$;
 
 -- Gives each chain that has ended a new link, with a fresh set of retries, at the back of its line.
+-- One that never got to start waits again for the jobs that it is to run after.
 -- Like every retry, it is never refused for a full queue.
 create procedure warren.retry(ids bigint[], out done bigint[]) language plpgsql as $$
 declare
@@ -73,14 +74,18 @@ begin
     with linked as (
         update warren.ended_job set next_job_id = nextval('warren.job_id')
         where id = any (array(select id from unnest(targets))) and next_job_id is null
-        returning *
+        returning *, after is not null and started_at is null and retries = 0 as waits
     ), added as (
         insert into warren.live_job (id, place, first_job_id, previous_job_id, enqueued_at, not_before, timeout,
-                                     max_retries, args_size, priority, latest, kind, queue, key, args, metadata)
-        select next_job_id, case when key is not null then next_job_id end, coalesce(first_job_id, id), id, moment,
-               moment, timeout, max_retries, args_size, priority, latest, kind, queue, key, args, metadata
+                                     max_retries, args_size, priority, latest, kind, queue, key, args, metadata,
+                                     idempotency_key, batch, after, pending)
+        select next_job_id, case when key is not null and not waits then next_job_id end, coalesce(first_job_id, id), id,
+               moment, moment, timeout, max_retries, args_size, priority, latest, kind, queue, key, args, metadata,
+               idempotency_key, batch, after, waits
         from linked
-        returning previous_job_id, (id, kind, queue, priority, '0')::warren.notice as notice
+        returning id, previous_job_id, pending, after, (id, kind, queue, priority, '0')::warren.notice as notice
+    ), depending as (
+        insert into warren.dependency select id, unnest(after) from added where pending
     )
     select array_agg(previous_job_id), array_agg(notice) into retried, notices from added;
     perform warren.tally(n.queue, count(*))

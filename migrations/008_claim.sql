@@ -7,7 +7,7 @@ create type warren.runs as (
     id bigint[], token bigint[], first_job_id bigint[], previous_job_id bigint[], enqueued_at timestamptz[],
     not_before timestamptz[], started_at timestamptz[], timeout interval[], max_retries integer[], retries integer[],
     args_size integer[], priority smallint[], latest boolean[], kind text[], queue text[], key text[], args json[],
-    metadata json[]
+    metadata json[], idempotency_key text[], batch text[], after text[]
 );
 
 create function warren.args_of(chain bigint) returns json language plpgsql stable set enable_seqscan = off as $$
@@ -121,7 +121,7 @@ begin
         where j.id = any (array(select id from unnest(starting))) and j.token = 0 and j.not_before <= moment
           and not j.paused
         returning id, token, first_job_id, previous_job_id, enqueued_at, not_before, started_at, timeout, max_retries,
-                  retries, args_size, priority, latest, kind, queue, key, args, metadata
+                  retries, args_size, priority, latest, kind, queue, key, args, metadata, idempotency_key, batch, after
     )
     select array_agg(id), array_agg(token), array_agg(first_job_id), array_agg(previous_job_id),
            array_agg(enqueued_at), array_agg(not_before), array_agg(started_at), array_agg(timeout),
@@ -129,7 +129,7 @@ begin
            array_agg(kind), array_agg(queue), array_agg(key),
            -- Args above 16 KiB are left out: the worker fetches those as its memory allows.
            array_agg(coalesce(args, case when args_size <= 16384 then warren.args_of(coalesce(first_job_id, id)) end)),
-           array_agg(metadata)
+           array_agg(metadata), array_agg(idempotency_key), array_agg(batch), array_agg(array_to_json(after)::text)
     into runs
     from started;
 
@@ -162,33 +162,41 @@ declare
     startable warren.offer[];
     keyed warren.offer[];
     not_now integer[];
+    dependants bigint[];
     waiting integer;
     limited text[] := (select array_agg(name) from warren.queue_limit where name = any (w.queues));
     gate record;
     room record;
 begin
-    select array_agg((n, id, queue, null, null)::warren.offer) filter (where ready and key is null),
-           array_agg((n, id, queue, key, null)::warren.offer) filter (where ready and key is not null),
+    select array_agg((n, id, queue, null, null)::warren.offer) filter (where ready and key is null and not pending),
+           array_agg((n, id, queue, key, null)::warren.offer) filter (where ready and key is not null and not pending),
+           array_agg(id) filter (where ready and pending),
            array_agg(n) filter (where not ready),
            count(*), case when count(*) = look then max(n) else cardinality(ids) end
-    into startable, keyed, not_now, waiting, examined
+    into startable, keyed, dependants, not_now, waiting, examined
     from (
-        select o.n, j.id, j.queue, j.key,
+        select o.n, j.id, j.queue, j.key, j.pending,
                j.not_before <= moment and j.kind = any (w.kinds) and j.queue = any (w.queues) as ready
         from unnest(ids) with ordinality o (id, n),
-             lateral (select id, key, kind, queue, not_before, token, parked, paused from warren.live_job
+             lateral (select id, key, kind, queue, not_before, token, parked, paused, pending from warren.live_job
                       where id = o.id offset 0) j
         where j.token = 0 and not j.parked and not j.paused
         limit look
     ) offered;
 
+    parked := coalesce(cardinality(dependants), 0);
+    if dependants is not null then
+        gate := warren.await_prerequisites(dependants);
+        busy := gate.busy;
+        notices := gate.notices;
+    end if;
     if keyed is not null then
         gate := warren.take_turns(w, keyed, moment);
-        busy := gate.busy;
+        busy := busy || gate.busy;
         startable := array(select o from unnest(startable || gate.turns) o order by n);
     end if;
     if limited is not null then
-        if exists (select from unnest(startable || keyed) where queue = any (limited)) then
+        if exists (select from unnest(startable || keyed) where queue = any (limited)) or parked > 0 then
             room := warren.admit(startable, limited);
             startable := room.offers;
             busy := busy || room.busy;
@@ -205,11 +213,10 @@ begin
         runs := warren.start_jobs(w, startable, keyed is not null);
     end if;
 
-    parked := 0;
     if keyed is not null then
         update warren.live_job set parked = true where id = any (gate.to_park) and token = 0;
-        get diagnostics parked = row_count;
-        notices := warren.release_keys(array(select unnest(gate.locked) except select unnest(runs.key)));
+        parked := parked + cardinality(gate.to_park);
+        notices := notices || warren.release_keys(array(select unnest(gate.locked) except select unnest(runs.key)));
     end if;
     if limited is not null then
         perform warren.count_starts(queue, count(*)::integer) from unnest(runs.queue) queue

@@ -2,13 +2,20 @@
 -- +goose Up
 -- +goose StatementBegin
 
--- The job that a waiting, due job stands behind: the holder of its key, else the head of its line.
+-- The job that a waiting, due job stands behind: one that it is to run after, else the holder of its key,
+-- else the head of its line.
 create function warren.blocker(job bigint) returns bigint
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 declare
     j warren.live_job;
 begin
     select * into j from warren.live_job where id = job;
+    if j.pending then
+        return (select l.id from warren.dependency d,
+                     lateral (select id from warren.live_job where id = (select warren.last_link(d.after_id, true))
+                              offset 0) l
+                where d.job_id = job limit 1);
+    end if;
     return coalesce((select job_id from warren.record_lock where key = j.key), (
         select head.id
         from (select * from warren.live_job where key = j.key and place is not null
@@ -43,18 +50,18 @@ create view warren.jobs as
 select id, kind, queue, key,
        case when token <> 0 then 'running'
             when not_before > statement_timestamp() then 'scheduled'
-            when key is not null and (warren.blocker(id) is not null or warren.session_on(key) is not null)
+            when (key is not null or pending) and (warren.blocker(id) is not null or warren.session_on(key) is not null)
                 then 'blocked'
             else 'queued' end as state,
        coalesce(args, warren.args_of(coalesce(first_job_id, id))) as args,
        latest, priority, not_before, max_retries, timeout, metadata, retries,
        coalesce(first_job_id, id) as first_job_id, previous_job_id, null::bigint as next_job_id,
        null::bigint as superseded_by,
-       case when token = 0 and key is not null and not_before <= statement_timestamp()
+       case when token = 0 and (key is not null or pending) and not_before <= statement_timestamp()
             then warren.blocker(id) end as blocked_by,
        worker, enqueued_at, started_at, null::timestamptz as ended_at, result, null::text as error,
        paused, case when token = 0 then warren.session_on(key) end as locked_by,
-       warren.progress_of(id) as progress, warren.messages_of(id) as messages
+       warren.progress_of(id) as progress, warren.messages_of(id) as messages, idempotency_key, batch, after
 from warren.live_job
 union all
 select id, kind, queue, key, state,
@@ -62,7 +69,7 @@ select id, kind, queue, key, state,
        latest, priority, not_before, max_retries, timeout, metadata, retries,
        coalesce(first_job_id, id), previous_job_id, next_job_id, superseded_by, null,
        worker, enqueued_at, started_at, ended_at, result, error,
-       false, null, warren.progress_of(id), warren.messages_of(id)
+       false, null, warren.progress_of(id), warren.messages_of(id), idempotency_key, batch, after
 from warren.ended_job;
 
 -- The last link of a job's chain or, with superseders, of the chain that does its work now.

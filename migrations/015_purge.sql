@@ -25,14 +25,24 @@ begin
     if not dry_run then -- the lock keeps a retry by hand from adding a link meanwhile
         last_links := array(select id from warren.ended_job where id = any (last_links) and next_job_id is null
                             for update skip locked);
-        links := array(
-            with recursive chain (id) as (
-                select unnest(last_links)
-                union all
-                select (select previous_job_id from warren.ended_job where id = chain.id) from chain where id is not null
-            )
-            select id from chain where id is not null);
-        delete from warren.ended_job where id = any (links);
+    end if;
+    -- A chain stays while a job is still to run after it.
+    with recursive chain (last, id) as (
+        select id, id from unnest(last_links) id
+        union all
+        select last, previous_job_id
+        from chain, lateral (select previous_job_id from warren.ended_job where id = chain.id offset 0) link
+        where previous_job_id is not null
+    )
+    select array_agg(id) filter (where id = last), array_agg(id) into last_links, links
+    from chain
+    where last not in (select last from chain c where exists (select from warren.dependency where after_id = c.id offset 0));
+
+    if not dry_run then
+        with gone as (delete from warren.ended_job where id = any (links) returning id, kind, idempotency_key)
+        delete from warren.idempotency_key k using gone
+        where k.key between gone.idempotency_key and gone.idempotency_key and k.kind between gone.kind and gone.kind
+          and k.job_id - gone.id = 0;
         delete from warren.large_args where first_job_id = any (links);
         delete from warren.job_progress where job_id = any (links);
         delete from warren.job_message where job_id = any (links);

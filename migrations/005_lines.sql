@@ -56,7 +56,7 @@ begin
         where ahead.key = j.key and ahead.place is not null and ahead.not_before <= j.not_before
         order by ahead.place desc limit 1
     ))
-    where j.key = any (keys) and j.place is null and j.not_before <= moment;
+    where j.key = any (keys) and j.place is null and not j.pending and j.not_before <= moment;
 end $$;
 
 -- The unbroken run of this kind's latest jobs at the head of a line. A paused job breaks it.

@@ -24,7 +24,8 @@ func once(key, args string) warren.Request {
 
 func TestAnIdempotencyKeyGivesTheFirstJobForAsLongAsThatIsKept(t *testing.T) {
 	b, ctx := newBed(t), t.Context()
-	all, err := b.EnqueueMany(ctx, []warren.Request{once("k", `{"a":1,"b":2}`), once("k", `{"b":2, "a":1}`), {Kind: "other", IdempotencyKey: "k"}})
+	all, err := b.EnqueueMany(ctx,
+		[]warren.Request{once("k", `{"a":1,"b":2}`), once("k", `{"b":2, "a":1}`), {Kind: "other", IdempotencyKey: "k"}})
 	require.NoError(t, err)
 	first := all[0].ID
 	assert.Equal(t, []warren.Enqueued{{ID: first}, {ID: first, Duplicate: true}, {ID: first + 1}}, all)
@@ -79,7 +80,8 @@ func TestAKeyInAnOpenTransactionHoldsUpOnlyItsOwnSenders(t *testing.T) {
 		second <- enqueued
 	}()
 	b.Until("it waits", func() bool {
-		return testbed.Value[bool](b, "select exists (select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock')")
+		return testbed.Value[bool](b,
+			"select exists (select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock')")
 	})
 	b.Put(echo.Request(nil))
 	require.NoError(t, tx.Commit(t.Context()))
@@ -114,7 +116,8 @@ func TestARoleCanBeGrantedEnqueueAlone(t *testing.T) {
 	require.ErrorContains(t, as("select warren.enqueue('echo')"), "permission denied")
 	b.Exec("grant execute on function warren.enqueue to clerk")
 	require.NoError(t, as("select warren.enqueue('echo', idempotency_key => 'k', batch => 'b')"))
-	for _, sql := range []string{"table warren.jobs", "select warren.args_of(1)", "select warren.lock('k')", "select warren.try_enqueue('a')"} {
+	for _, sql := range []string{"table warren.jobs", "select warren.args_of(1)", "select warren.lock('k')",
+		"select warren.try_enqueue('a')"} {
 		require.ErrorContains(t, as(sql), "permission denied")
 	}
 	assert.Equal(t, 1, countJobs(b))

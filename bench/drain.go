@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenjobs/warren/internal/devstack"
@@ -32,25 +33,29 @@ type instance interface {
 	close()
 }
 
-// drain fills a new database with jobs, and times one worker from its start until every outcome is committed.
-func drain(ctx context.Context, postgres *devstack.Postgres, s system, jobs, slots int) (perSecond float64, err error) {
+// inNewDatabase gives use an empty database, and a pool on it.
+func inNewDatabase(ctx context.Context, postgres *devstack.Postgres, use func(url string, pool *pgxpool.Pool) error) error {
 	admin, err := pgx.Connect(ctx, postgres.URL("postgres"))
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer admin.Close(ctx)
 	database := "bench_" + strings.ToLower(rand.Text())
 	if _, err := admin.Exec(ctx, "create database "+database); err != nil {
-		return 0, err
+		return err
 	}
 	defer admin.Exec(ctx, "drop database "+database+" with (force)") //nolint:errcheck // the whole server is temporary
-	observer, err := pgx.Connect(ctx, postgres.URL(database))
+	pool, err := pgxpool.New(ctx, postgres.URL(database))
 	if err != nil {
-		return 0, err
+		return err
 	}
-	defer observer.Close(ctx)
+	defer pool.Close()
+	return use(postgres.URL(database), pool)
+}
 
-	inst, err := s.open(ctx, postgres.URL(database))
+// drain fills a database with jobs, and times one worker from its start until every outcome is committed.
+func drain(ctx context.Context, url string, observer *pgxpool.Pool, s system, jobs, slots int) (perSecond float64, err error) {
+	inst, err := s.open(ctx, url)
 	if err != nil {
 		return 0, err
 	}

@@ -1,4 +1,5 @@
-// Command bench measures Warren beside River, in one run against one private Postgres with fsync on.
+// Command bench measures Warren beside River, in one run against one private Postgres with fsync on, and then each of
+// Warren's features by itself.
 package main
 
 import (
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/warrenjobs/warren"
 	"github.com/warrenjobs/warren/internal/devstack"
 )
@@ -22,7 +25,7 @@ var (
 	jobs    = flag.Int("jobs", 300_000, "jobs in each drain")
 	rounds  = flag.Int("rounds", 3, "measurements of each figure; the median is shown")
 	slots   = flag.String("slots", "100,2000,5000", "the concurrencies to try")
-	only    = flag.String("only", "", "measure only the systems whose names contain this")
+	only    = flag.String("only", "", "measure only the systems or features whose names contain this")
 	explain = flag.Bool("statements", false, "show the costliest SQL statements of each measurement")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
@@ -71,15 +74,31 @@ func run(ctx context.Context) error {
 		defer pprof.StopCPUProfile()
 	}
 
+	if !slices.ContainsFunc(features, func(f feature) bool { return *only != "" && strings.Contains(f.name, *only) }) {
+		if err := compare(ctx, stack, concurrencies); err != nil || *only != "" {
+			return err
+		}
+	}
+	return timeFeatures(ctx, stack)
+}
+
+func compare(ctx context.Context, stack *devstack.Stack, concurrencies []int) error {
 	systems := slices.DeleteFunc([]system{
 		riverSystem(),
 		warrenSystem(stack, warren.ModeAMQP), warrenSystem(stack, warren.ModeSTOMP), warrenSystem(stack, warren.ModePolling),
 	}, func(s system) bool { return !strings.Contains(s.name, *only) })
+	if len(systems) == 0 {
+		return fmt.Errorf("-only: nothing is named %q", *only)
+	}
 	rates := map[figure][]float64{}
 	for round := range *rounds { // the systems take turns, so that a slow spell of the machine hits them all
 		for _, n := range concurrencies {
 			for _, s := range systems {
-				rate, err := drain(ctx, stack.Postgres, s, *jobs, n)
+				var rate float64
+				err := inNewDatabase(ctx, stack.Postgres, func(url string, pool *pgxpool.Pool) (err error) {
+					rate, err = drain(ctx, url, pool, s, *jobs, n)
+					return err
+				})
 				if err != nil {
 					return fmt.Errorf("%s: %w", s.name, err)
 				}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 )
 
 // rule is a way in which a history can break the guarantees.
@@ -24,6 +25,7 @@ const (
 	ruleEffect     rule = "effect not applied exactly once"
 	ruleControl    rule = "pause or cancel ignored"
 	ruleLimit      rule = "queue limit broken"
+	ruleDependency rule = "started before a job that it was to run after had succeeded"
 	ruleRepair     rule = "wake-up lost"
 	ruleLockLeft   rule = "lock left behind"
 )
@@ -101,10 +103,43 @@ func (c *checker) checkCalls() {
 		switch n := stored[id]; {
 		case n > call.Jobs || n > 0 && call.answer != nil && !call.answer.Stored:
 			c.report(rulePhantom, "call %s left %d jobs", id, n)
+		case strings.HasPrefix(id, "submitter") && c.mayBeWiped(call):
 		case n < call.Jobs && (n > 0 || call.answer != nil && call.answer.Stored):
 			c.report(ruleLost, "call %s left %d of its %d jobs", id, n, call.Jobs)
 		}
 	}
+}
+
+// mayBeWiped: a submission is the only copy until a worker stores it, which takes a while after a fault.
+func (c *checker) mayBeWiped(call *callRecord) bool {
+	return slices.ContainsFunc(c.wipes, func(at instant) bool {
+		return at > call.At && (call.answer == nil || at < call.answer.At+instant(flowLimit.Microseconds()))
+	})
+}
+
+// checkDependencies: a dependant starts only after a run of each of its jobs has succeeded.
+func (c *checker) checkDependencies(a *attempt, first *runRecord) {
+	for _, id := range a.After {
+		met := false
+		for link := c.attempts[id]; link != nil && !met; link = c.attempts[link.Next] {
+			runs := c.runsOf[link.ID]
+			met = link.State == "succeeded" && len(runs) > 0 && runs[len(runs)-1].started.At < first.started.At &&
+				(link.Kind == write.Name() || runs[len(runs)-1].returned.At < first.started.At)
+		}
+		if !met {
+			c.report(ruleDependency, "job %d, after job %d", a.ID, id)
+		}
+	}
+}
+
+// endedBadly reports whether a chain failed for good or was cancelled, even if it was then retried by hand.
+func (c *checker) endedBadly(id int64) bool {
+	for link := c.attempts[id]; link != nil; link = c.attempts[link.Next] {
+		if link.State == "cancelled" || link.State == "failed" && (link.Once || link.Next == 0) {
+			return true
+		}
+	}
+	return false
 }
 
 // checkEnd: every attempt has ended, in a way that the journals bear out.
@@ -112,6 +147,9 @@ func (c *checker) checkEnd(a *attempt) {
 	runs := c.runsOf[a.ID]
 	if a.Once && (len(runs) > 1 || a.Next != 0 && !c.retriedByHand(a.Chain, math.MaxInt64)) {
 		c.report(ruleTwice, "job %d", a.ID)
+	}
+	if len(runs) > 0 {
+		c.checkDependencies(a, runs[0])
 	}
 	switch a.State {
 	case "succeeded": // a write may have committed its success and then been killed
@@ -123,7 +161,7 @@ func (c *checker) checkEnd(a *attempt) {
 			c.report(ruleLost, "job %d failed and was not retried: %s", a.ID, a.Error)
 		}
 	case "cancelled":
-		if c.controls[controlKey{a.Chain, "cancel"}] == nil {
+		if c.controls[controlKey{a.Chain, "cancel"}] == nil && !slices.ContainsFunc(a.After, c.endedBadly) {
 			c.report(ruleLost, "job %d was cancelled, but nobody asked for that", a.ID)
 		}
 	case "superseded":
@@ -196,7 +234,7 @@ func (c *checker) checkOrder(key string, line []*runRecord) {
 		}
 		args := a.Args
 		call := c.calls[args.Call]
-		if call.answer != nil && call.answer.At < newestCall || args.Index < furthest[args.Call] {
+		if call.answer != nil && !call.answer.ByBroker && call.answer.At < newestCall || args.Index < furthest[args.Call] {
 			c.report(ruleOrder, "job %d on %s started after a later one", r.Job, key)
 		}
 		newestCall, furthest[args.Call] = max(newestCall, call.At), max(furthest[args.Call], args.Index)

@@ -75,6 +75,11 @@ func TestTheCheckerFindsEachKindOfViolationAndNothingElse(t *testing.T) {
 				h.runs = append(h.runs, ran(id, 100, 110, 0))
 			}
 		}, []rule{ruleLimit}},
+		"a dependant in time":  {func(h *history) { h.attempts[4].After = []int64{2} }, nil},
+		"a dependant too soon": {func(h *history) { h.attempts[2].After = []int64{4} }, []rule{ruleDependency}},
+		"a submission lost": {func(h *history) {
+			h.calls["submitter"], h.wipes = &callRecord{call{At: 10, Jobs: 1}, &answer{At: 20, Stored: true}}, []instant{5}
+		}, []rule{ruleLost}},
 		"a counter adrift": {func(h *history) { h.counted = 1 }, []rule{ruleLimit}},
 		"a repair":         {func(h *history) { h.repairs = 1 }, []rule{ruleRepair}},
 		"a lock left":      {func(h *history) { h.locksLeft = 1 }, []rule{ruleLockLeft}},

@@ -32,7 +32,9 @@ var allFaults = []fault{
 		return w.stack.RabbitMQ.Start(ctx)
 	}},
 	{"RabbitMQ wiped", func(ctx context.Context, w *world) error {
-		return errors.Join(w.stack.RabbitMQ.Wipe(), w.stack.RabbitMQ.Start(ctx))
+		err := w.stack.RabbitMQ.Wipe()
+		w.wipes = append(w.wipes, now())
+		return errors.Join(err, w.stack.RabbitMQ.Start(ctx))
 	}},
 	{"RabbitMQ memory alarm", func(ctx context.Context, w *world) error {
 		err := w.stack.RabbitMQ.MemoryAlarm(ctx, true)

@@ -22,6 +22,7 @@ type history struct {
 	changes   map[string]int // by key
 	controls  map[controlKey]*control
 	counted   int // what the limited queue's counters still hold
+	wipes     []instant
 	repairs   int
 	locksLeft int
 }
@@ -48,6 +49,7 @@ type attempt struct {
 	ID, Chain, Next, SupersededBy  int64
 	Kind, Queue, Key, State, Error string
 	Once                           bool
+	After                          []int64
 	Args                           jobArgs
 }
 
@@ -58,7 +60,7 @@ type effect struct {
 }
 
 func (w *world) gather(ctx context.Context) (*history, error) {
-	h := &history{calls: map[string]*callRecord{}, attempts: map[int64]*attempt{}, controls: map[controlKey]*control{}}
+	h := &history{calls: map[string]*callRecord{}, attempts: map[int64]*attempt{}, controls: map[controlKey]*control{}, wipes: w.wipes}
 	if err := h.readLife(&life{path: filepath.Join(w.dir, "harness")}); err != nil {
 		return nil, err
 	}
@@ -111,7 +113,7 @@ func (h *history) readTables(ctx context.Context, w *world) error {
 	pool := w.caller.pool
 	rows, _ := pool.Query(ctx, `
 		select id, first_job_id, coalesce(next_job_id, 0), coalesce(superseded_by, 0), kind, queue, coalesce(key, ''), state,
-		       coalesce(error, ''), max_retries is not distinct from 0, args
+		       coalesce(error, ''), max_retries is not distinct from 0, after, args
 		from warren.jobs where kind <> 'probe'`)
 	attempts, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[attempt])
 	if err != nil {
@@ -131,7 +133,7 @@ func (h *history) readTables(ctx context.Context, w *world) error {
 }
 
 func (h *history) summary() string {
-	var jobs, superseded, rescued, failed, unknown, frozen, cancelled, locks int
+	var jobs, superseded, rescued, failed, unknown, frozen, cancelled, locks, submitted, dependants int
 	keys := map[string]bool{}
 	count := func(n *int, when bool) {
 		if when {
@@ -143,6 +145,8 @@ func (h *history) summary() string {
 		count(&jobs, a.ID == a.Chain)
 		count(&superseded, a.State == "superseded")
 		count(&cancelled, a.State == "cancelled")
+		count(&submitted, a.ID == a.Chain && a.Args.Submitted)
+		count(&dependants, a.ID == a.Chain && a.After != nil)
 		count(&rescued, strings.Contains(a.Error, "was lost"))
 		count(&failed, a.State == "failed" && a.Next == 0)
 	}
@@ -155,7 +159,8 @@ func (h *history) summary() string {
 		count(&frozen, r.frozenPastLease)
 	}
 	return fmt.Sprintf("%d jobs over %d keys: %d runs, %d superseded, %d rescued, %d frozen past their lease, %d transactional effects\n"+
-		"%d cancelled, %d locks taken by applications\n"+
+		"%d submitted through the broker, %d dependants, %d cancelled, %d locks taken by applications\n"+
 		"%d at-most-once jobs failed instead of starting again; %d enqueue calls had an unknown outcome",
-		jobs, len(keys), len(h.runs)-locks, superseded, rescued, frozen, len(h.effects), cancelled, locks, failed, unknown)
+		jobs, len(keys), len(h.runs)-locks, superseded, rescued, frozen, len(h.effects),
+		submitted, dependants, cancelled, locks, failed, unknown)
 }

@@ -40,9 +40,10 @@ type call struct {
 
 // answer is what the producer learnt. A call without one has an unknown outcome.
 type answer struct {
-	Call   string
-	At     instant
-	Stored bool
+	Call     string
+	At       instant
+	Stored   bool
+	ByBroker bool // it was the broker that took the jobs, so they are not in line yet, and a wipe may lose them
 }
 
 // started is the first act of a handler, or of an application that has taken a lock.

@@ -26,7 +26,7 @@ func endure(t *testing.T, p plan) (report string) {
 
 func TestTheGuaranteesHoldThroughOneOfEachFault(t *testing.T) {
 	report := endure(t, plan{jobs: 15_000, keys: 500, faults: len(allFaults), seed: 1, deck: allFaults, faultLasts: 3 * time.Second})
-	require.NotRegexp(t, ` 0 (rescued|frozen|superseded|cancelled|locks|enqueue calls)`, report, "the faults missed")
+	require.NotRegexp(t, ` 0 (rescued|frozen|superseded|submitted|dependants|cancelled|locks|enqueue calls)`, report, "the faults missed")
 }
 
 func TestTwoFleetsOnOneDatabaseImportFiftyThousandRecordsWhileWorkersAreKilled(t *testing.T) {

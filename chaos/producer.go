@@ -81,7 +81,11 @@ func (c *caller) callOnce(ctx context.Context) int {
 	id := c.begin(size)
 	requests := make([]warren.Request, size)
 	for i := range requests {
-		requests[i] = c.request(jobArgs{Call: id, Index: i})
+		dependant := i > 1 && c.random.IntN(20) == 0
+		requests[i] = c.request(jobArgs{Call: id, Index: i, Delayed: dependant}).With(warren.WithRef(fmt.Sprint(i)))
+		if dependant {
+			requests[i].AfterRefs = []string{fmt.Sprint(i - 1), fmt.Sprint(c.random.IntN(i))}
+		}
 	}
 	c.enqueue(ctx, id, requests)
 	return size
@@ -175,7 +179,8 @@ func (c *caller) request(args jobArgs) warren.Request {
 	} else {
 		args.Flaky = oneIn(50)
 	}
-	if args.Delayed = oneIn(50); args.Delayed {
+	if oneIn(50) {
+		args.Delayed = true
 		options = append(options, warren.WithDelay(time.Duration(1+c.random.IntN(2000))*time.Millisecond))
 	}
 	args.Lasts = c.duration()

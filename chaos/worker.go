@@ -26,11 +26,12 @@ const appSchema = `
 	create trigger guard before insert on edit for each row execute function warren.guard('', 'key')`
 
 type jobArgs struct {
-	Call    string        `json:"call"`
-	Index   int           `json:"index"`
-	Lasts   time.Duration `json:"lasts"`
-	Flaky   bool          `json:"flaky,omitempty"`
-	Delayed bool          `json:"delayed,omitempty"`
+	Call      string        `json:"call"`
+	Index     int           `json:"index"`
+	Lasts     time.Duration `json:"lasts"`
+	Flaky     bool          `json:"flaky,omitempty"`
+	Delayed   bool          `json:"delayed,omitempty"` // by a time or by other jobs
+	Submitted bool          `json:"submitted,omitempty"`
 }
 
 // The timeout frees a handler whose own connection has gone silent.

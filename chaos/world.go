@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/rs/zerolog"
 
 	"github.com/warrenjobs/warren"
@@ -56,6 +57,7 @@ type world struct {
 	caller *caller // the harness's own, which reaches Postgres directly
 
 	nodes, workers, producers []*node
+	wipes                     []instant
 	slowest                   time.Duration
 }
 
@@ -158,11 +160,14 @@ func (w *world) victim(ctx context.Context) *node {
 
 // strike deals the faults like cards, so that each comes up once before any comes up again.
 func (w *world) strike(ctx context.Context) error {
-	var admin sync.WaitGroup
-	defer admin.Wait()
+	var others sync.WaitGroup
+	defer others.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	admin.Go(func() { w.administer(ctx) })
+	others.Go(func() { w.administer(ctx) })
+	if w.fleets == 0 { // only one namespace's submissions are drained at a time
+		others.Go(func() { w.submit(ctx) })
+	}
 
 	deck := slices.Clone(w.deck)
 	for n := range w.faults {
@@ -265,6 +270,16 @@ func (w *world) settle(ctx context.Context) error {
 		if err := w.until(ctx, "select exists (select from warren.worker where id like $1 and mode = $2)",
 			fmt.Sprintf("%%:%d:%%", n.current().cmd.Process.Pid), n.mode); err != nil {
 			return fmt.Errorf("%s is not back in mode %s: %w", n.name, n.mode, err)
+		}
+	}
+	if w.fleets == 0 { // the queue is in order, so once this is stored, all are
+		p := &publisher{url: w.stack.RabbitMQ.AMQPURL()}
+		defer p.close()
+		insist(ctx, func(ctx context.Context) error {
+			return p.publish(ctx, []amqp.Publishing{{Body: []byte(`{"kind":"probe","batch":"last"}`)}})
+		})
+		if err := w.until(ctx, "select exists (select from warren.jobs where batch = 'last')"); err != nil {
+			return fmt.Errorf("no worker takes submissions: %w", err)
 		}
 	}
 	_ = w.until(ctx, "select not exists (select from warren.jobs where ended_at is null)") // the checker names what is left

@@ -120,7 +120,8 @@ func TestAPausedQueueAcceptsJobsAndStartsNoneUntilItIsResumed(t *testing.T) {
 		assert.Equal(t, ids[300], b.Get(ids[301]).BlockedBy)
 		queues, err := b.Queues(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, []warren.QueueInfo{{Name: "default", Paused: true, Waiting: 301, Workers: 1}, {Name: "free", Waiting: 1, Workers: 1}}, queues)
+		assert.Equal(t, []warren.QueueInfo{{Name: "default", Paused: true, Waiting: 301, Workers: 1},
+			{Name: "free", Waiting: 1, Workers: 1}}, queues)
 
 		require.NoError(t, b.ResumeQueue(t.Context(), "default"))
 		b.Drained()

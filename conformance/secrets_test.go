@@ -42,7 +42,8 @@ func selfSigned(t *testing.T) (certificate, key []byte) {
 	require.NoError(t, err)
 	key, err = x509.MarshalPKCS8PrivateKey(private)
 	require.NoError(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
 }
 
 func TestBothServersWorkOverTLSAndAreVerified(t *testing.T) {
@@ -86,7 +87,8 @@ func TestBothServersWorkOverTLSAndAreVerified(t *testing.T) {
 
 		b = b.With(func(c *warren.Config) {
 			c.DatabaseURL, c.AutoMigrate = postgres.URL("postgres")+"?sslmode=verify-full&sslrootcert="+certFile, true
-			c.AMQPURL, c.STOMPURL = secure(rabbitMQ.AMQPURL(), amqps, "cacertfile="+certFile), secure(rabbitMQ.STOMPURL(), stomps, "cacertfile="+certFile)
+			c.AMQPURL, c.STOMPURL = secure(rabbitMQ.AMQPURL(), amqps, "cacertfile="+certFile),
+				secure(rabbitMQ.STOMPURL(), stomps, "cacertfile="+certFile)
 		})
 		stop := b.Work(config{}, handling(succeed))
 		b.Until("it uses the broker", func() bool { return b.Fleet()[0].Mode == b.Config.Mode })
@@ -97,7 +99,8 @@ func TestBothServersWorkOverTLSAndAreVerified(t *testing.T) {
 
 func TestAPasswordMayHoldAnyCharacterAndAVirtualHostAnyName(t *testing.T) {
 	const password, vhost = `p:a\s@s/w%ö rd`, "site:one/two"
-	for _, args := range [][]string{{"add_user", "odd", password}, {"add_vhost", vhost}, {"set_permissions", "-p", vhost, "odd", ".*", ".*", ".*"}} {
+	for _, args := range [][]string{{"add_user", "odd", password}, {"add_vhost", vhost},
+		{"set_permissions", "-p", vhost, "odd", ".*", ".*", ".*"}} {
 		_, err := testbed.Stack(t).RabbitMQ.Control(t.Context(), args...)
 		require.NoError(t, err)
 	}

@@ -79,7 +79,8 @@ func TestEveryPathNeedsATokenAndTheAppsOpensOnlyItsOwn(t *testing.T) {
 			}
 		}
 	}
-	assert.ElementsMatch(t, []string{"POST /v1/jobs", "POST /v1/jobs/bulk", "GET /v1/jobs/1", "GET /v1/jobs/1/wait", "POST /v1/jobs/1/cancel"}, forApps)
+	assert.ElementsMatch(t,
+		[]string{"POST /v1/jobs", "POST /v1/jobs/bulk", "GET /v1/jobs/1", "GET /v1/jobs/1/wait", "POST /v1/jobs/1/cancel"}, forApps)
 
 	withoutApps := api{a.Bed, a.Serve("WARREN_ADMIN_TOKEN=admin"), ""}
 	withoutApps.expect("GET /v1/jobs/1", "", http.StatusUnauthorized, "")
@@ -98,7 +99,8 @@ func TestEnqueueOverHTTP(t *testing.T) {
 	}
 	a.expect("POST /v1/jobs/bulk", `{"jobs":[{"kind":"a"},{"kind":"a","delay":"soon"}]}`, 422, "request 2: delay must be")
 	a.expect("POST /v1/jobs/bulk", `{"jobs":[{"kind":"a"},{"kind":"a","after":["x"]}]}`, 422, "request 2: .*after names")
-	a.expect("POST /v1/jobs/bulk", `{"jobs":[{"kind":"a","ref":"x"},{"kind":"a","after":["x",1]}]}`, 201, `^\{"jobs":\[\{"id":2,"duplicate":false\},`)
+	a.expect("POST /v1/jobs/bulk", `{"jobs":[{"kind":"a","ref":"x"},{"kind":"a","after":["x",1]}]}`, 201,
+		`^\{"jobs":\[\{"id":2,"duplicate":false\},`)
 	a.expect("GET /v1/jobs/3", "", 200, `"after":\[1,2\]`)
 	a.expect("POST /v1/jobs", `{"kind":"a","args":"`+strings.Repeat("x", 32<<20-22)+`"}`, 413, "too large")
 

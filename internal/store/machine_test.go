@@ -249,8 +249,10 @@ func (m *machine) Control(t *rapid.T) {
 }
 
 func (m *machine) SetQueue(t *rapid.T) {
-	m.paused, m.maxRunning, m.maxWaiting = rapid.IntRange(0, 4).Draw(t, "pause") == 4, pick(t, []int{-1, 1, 2, 3}), pick(t, []int{-1, 20, 5, 0})
-	require.NoError(t, m.store.SetQueue(t.Context(), "default", store.Limits{Paused: &m.paused, MaxRunning: &m.maxRunning, MaxWaiting: &m.maxWaiting}))
+	m.paused, m.maxRunning, m.maxWaiting = rapid.IntRange(0, 4).Draw(t, "pause") == 4, pick(t, []int{-1, 1, 2, 3}),
+		pick(t, []int{-1, 20, 5, 0})
+	require.NoError(t, m.store.SetQueue(t.Context(), "default",
+		store.Limits{Paused: &m.paused, MaxRunning: &m.maxRunning, MaxWaiting: &m.maxWaiting}))
 	m.relay(t)
 }
 

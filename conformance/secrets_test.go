@@ -131,7 +131,8 @@ func TestNoPasswordReachesALogAnErrorOrACommand(t *testing.T) {
 		}
 		const debug = "WARREN_LOG_LEVEL=debug"
 		assert.Equal(t, 1, b.Start(b.HandlersDir(handlers), []string{debug, "WARREN_DATABASE_URL=" + spoil(b.Config.DatabaseURL)}, "run").Wait())
-		b.Spawn(handlers, debug, "WARREN_POLL_INTERVAL=20ms", "WARREN_AMQP_URL="+spoil(b.Config.AMQPURL), "WARREN_STOMP_URL="+spoil(b.Config.STOMPURL))
+		b.Spawn(handlers, debug, "WARREN_POLL_INTERVAL=20ms",
+			"WARREN_AMQP_URL="+spoil(b.Config.AMQPURL), "WARREN_STOMP_URL="+spoil(b.Config.STOMPURL))
 		b.Logged("cannot use the broker")
 		environment := string(b.Succeeds(b.Put(task.Request(""))).Result)
 

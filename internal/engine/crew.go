@@ -9,6 +9,7 @@ import "sync"
 // get a goroutine at once, and jobs that do not are run one after another.
 type crew struct {
 	execute func(*Run)
+	emptied func() // called when the last ready job starts
 	members sync.WaitGroup
 
 	mu       sync.Mutex
@@ -42,7 +43,17 @@ func (c *crew) next(arriving bool) (run *Run) {
 	}
 	if len(c.ready) > 0 {
 		run, c.ready[0], c.ready = c.ready[0], nil, c.ready[1:]
-		c.recruit()
+		if c.recruit(); len(c.ready) == 0 {
+			c.emptied()
+		}
 	}
 	return run
+}
+
+// worthAwaiting reports whether more jobs are just about to start than a batch has so far. Quick ones will have ended
+// in a moment, so a batch that waits for emptied may save a whole transaction.
+func (c *crew) worthAwaiting(batch int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.ready) > batch
 }

@@ -99,6 +99,9 @@ func (d *dispatcher) choose(now time.Time) (action func(context.Context) error, 
 		return d.adopt, 0
 	}
 	free := min(d.roster.free(), maxClaim)
+	if d.crew.worthAwaiting(free) {
+		return nil, d.cfg.PollInterval
+	}
 	heldSince, hoarding := d.inbox.hoarding()
 	if free == 0 {
 		if d.fullSince.IsZero() {

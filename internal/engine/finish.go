@@ -53,7 +53,7 @@ func (f *finisher) take(spent []ending) []ending {
 		delete(f.busy, token)
 	}
 	n := 0
-	for bytes := 0; n < len(f.pending) && store.BatchHasRoom(n, bytes); n++ {
+	for bytes, now := 0, !f.crew.worthAwaiting(len(f.pending)); now && n < len(f.pending) && store.BatchHasRoom(n, bytes); n++ {
 		bytes += len(f.pending[n].Result) + len(f.pending[n].Error)
 	}
 	batch := f.pending[:n]

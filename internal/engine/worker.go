@@ -76,7 +76,10 @@ func NewWorker(b Broker, cfg Config) *Worker {
 		w.feed = broker.NewFeed(b.Dial, b.Namespace, cfg.Queues, w.lookAgain, cfg.Log)
 	}
 	w.roster = newRoster(cfg.Slots, w.lookAgain)
-	w.crew = &crew{execute: w.execute}
+	w.crew = &crew{execute: w.execute, emptied: func() {
+		w.lookAgain.Send()
+		w.finisher.added.Send()
+	}}
 	w.inbox = &inbox{}
 	w.lease = newLease(w)
 	w.finisher = newFinisher(w)

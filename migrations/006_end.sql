@@ -50,17 +50,18 @@ begin
         delete from warren.live_job j
         using unnest(outcomes) o
         where j.id between o.id and o.id and j.token = o.token
-        returning j.id, j.enqueued_at, j.not_before, j.started_at, j.max_retries, j.retries, j.args_size, j.priority,
-            j.latest, j.kind, j.queue, j.worker, j.args, j.key, j.timeout, j.metadata, j.first_job_id,
-            j.previous_job_id, j.paused, j.pending, j.awaited, j.idempotency_key, j.batch, j.after,
-            o.superseded_by, o.delay, coalesce(o.result, j.result) as result,
+        returning -- first what most readers of this need, so that they unpack no more of the row
+            case when not j.completed and not j.cancelling and o.verdict = 'failed' and j.retries < j.max_retries
+                 then nextval('warren.job_id') end as next_job_id,
+            j.id, j.pending, j.awaited, j.started_at, j.queue, j.enqueued_at, j.not_before, j.max_retries, j.retries,
+            j.args_size, j.priority, j.latest, j.paused, j.kind, j.worker, j.args, j.key, j.timeout, j.metadata,
+            j.first_job_id, j.previous_job_id, j.idempotency_key, j.batch, j.after, o.superseded_by, o.delay,
             case when j.completed then 'succeeded'
                  when o.verdict in ('succeeded', 'superseded', 'cancelled') then o.verdict
                  when j.cancelling then 'cancelled'
                  else 'failed' end as state,
-            case when not j.completed and not j.cancelling then o.error end as error,
-            case when not j.completed and not j.cancelling and o.verdict = 'failed' and j.retries < j.max_retries
-                 then nextval('warren.job_id') end as next_job_id
+            coalesce(o.result, j.result) as result,
+            case when not j.completed and not j.cancelling then o.error end as error
     ), recorded as (
         insert into warren.ended_job (id, first_job_id, previous_job_id, next_job_id, superseded_by, enqueued_at,
                                       not_before, started_at, ended_at, timeout, max_retries, retries, args_size,

@@ -11,7 +11,7 @@ import (
 )
 
 // prefetch is how many unacked messages a worker may hold from each queue.
-const prefetch = 32
+const prefetch = 64
 
 // Delivery is the ids of one message.
 type Delivery struct {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxClaim = 1000
+	maxClaim = 2000
 	// A claim is offered this many ids more than it needs, because some are of jobs that have run already.
 	spareIDs = 200
 	// A worker with deliveries in hand takes this many of the most urgent jobs from Postgres each poll interval.

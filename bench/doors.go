@@ -89,12 +89,13 @@ func submitJobs(ctx context.Context, s *site, jobs int) error {
 	})
 }
 
-// stockWorker drains with `warren-worker run` and its default settings.
-func stockWorker(kind string) func(context.Context, *site, int) error {
+// stockWorker drains with `warren-worker run`.
+func stockWorker(kind string, slots int) func(context.Context, *site, int) error {
 	return func(ctx context.Context, s *site, _ int) error {
 		if err := os.WriteFile(filepath.Join(s.dir, "warren.toml"), []byte("[kinds.noop]\n"+kind), 0o600); err != nil {
 			return err
 		}
+		s.slots = slots
 		if err := s.start(ctx, "worker", "run"); err != nil {
 			return err
 		}

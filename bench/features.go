@@ -83,8 +83,9 @@ var features = []feature{
 			return plain(n).With(warren.WithRef(refs[n]))
 		})(ctx, s, jobs)
 	}, drainWith(100)},
-	{"drain: a command, 10 slots", 2000, fill(plain), stockWorker(`command = ["true"]`)},
-	{"drain: 2 resident Python processes, 10 slots", 30_000, fill(plain), stockWorker(residentPython)},
+	{"drain: a command, 10 slots", 2000, fill(plain), stockWorker(`command = ["true"]`, 10)},
+	{"drain: 2 resident Python processes, 10 slots", 30_000, fill(plain), stockWorker(residentPython, 10)},
+	{"drain: 2 resident Python processes, 100 slots", 100_000, fill(plain), stockWorker(residentPython, 100)},
 	{"cancel by filter", 100_000, fill(keyed(10_000)), func(ctx context.Context, s *site, _ int) error {
 		ids, err := s.client.IDs(ctx, warren.Filter{Live: true})
 		if err == nil {

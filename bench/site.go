@@ -26,6 +26,7 @@ type site struct {
 	pool    *pgxpool.Pool
 	dir     string
 	address string
+	slots   int
 	started []*exec.Cmd
 }
 
@@ -79,7 +80,7 @@ func (s *site) command(ctx context.Context, program string, args ...string) *exe
 	cmd := exec.CommandContext(ctx, filepath.Join(s.dir, program), args...)
 	cmd.Dir, cmd.Env = s.dir, append(os.Environ(),
 		"WARREN_DATABASE_URL="+s.cfg.DatabaseURL, "WARREN_AMQP_URL="+s.cfg.AMQPURL, "WARREN_NAMESPACE="+s.cfg.Namespace,
-		"WARREN_HTTP_ADDR="+s.address, "WARREN_ADMIN_TOKEN="+s.cfg.Namespace)
+		"WARREN_HTTP_ADDR="+s.address, "WARREN_ADMIN_TOKEN="+s.cfg.Namespace, fmt.Sprint("WARREN_CONCURRENCY=", s.slots))
 	return cmd
 }
 

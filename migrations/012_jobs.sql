@@ -72,6 +72,19 @@ select id, kind, queue, key, state,
        false, null, warren.progress_of(id), warren.messages_of(id), idempotency_key, batch, after
 from warren.ended_job;
 
+-- One row of the view. Planning a query on the view takes ten times as long as this does, whose plan is kept.
+create function warren.read_job(job bigint) returns setof warren.jobs
+language plpgsql stable strict set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+begin
+    return query select * from warren.jobs where id = job;
+end $$;
+
+create function warren.state_of(job bigint) returns text
+language plpgsql stable strict set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+begin
+    return (select state from warren.jobs where id = job);
+end $$;
+
 -- The last link of a job's chain or, with superseders, of the chain that does its work now.
 create function warren.last_link(job bigint, superseders boolean) returns bigint
 language plpgsql stable strict set enable_seqscan = off set jit = off as $$

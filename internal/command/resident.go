@@ -118,6 +118,7 @@ func (rs *residents) start(kind string) (*resident, error) {
 		defer close(r.exited)
 		_ = r.cmd.Wait() // end reads the status
 		killGroup(r.cmd.Process.Pid)
+		rs.watchdog.forget(r.cmd.Process.Pid)                    // the number may soon be another's
 		_ = answers.SetReadDeadline(time.Now().Add(lingerLimit)) // a child that left the group may hold it open
 	}()
 	return r, nil
@@ -166,7 +167,7 @@ func (r *resident) end(reason error) error {
 	left, _ := io.Copy(io.Discard, r.unread)
 	_, _ = r.unread.Close(), r.answers.Close()
 	err := fmt.Errorf("the resident process ended without an answer: %s", r.cmd.ProcessState)
-	if left > 0 && left == int64(r.written) {
+	if left == int64(r.written) {
 		err = fmt.Errorf("%w: %s", errUnread, r.cmd.ProcessState)
 	}
 	return errors.Join(reason, failure(err, r.output.tail.text()))

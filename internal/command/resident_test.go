@@ -61,8 +61,12 @@ func TestAResidentProcessTakesJobAfterJobAndOneThatDiesFailsOnlyItsOwn(t *testin
 	assert.False(t, testbed.Alive(pid))
 	for _, args := range []string{"1", `"` + strings.Repeat("x", 200_000) + `"`} {
 		assert.Empty(t, do("retire").Error)
-		pid = string(b.Succeeds(b.Put(sh.Request(json.RawMessage(args)))).Result) // it was written to the one that retired
+		b.Succeeds(b.Put(sh.Request(json.RawMessage(args)))) // it was written to the one that retired
 	}
+
+	retired := string(do("retire").Result)
+	b.Until("it has ended while idle", func() bool { return !testbed.Alive(retired) })
+	pid = string(b.Succeeds(b.Put(sh.Request(nil))).Result)
 
 	worker.Signal(syscall.SIGTERM)
 	assert.Zero(t, worker.Wait())

@@ -122,7 +122,8 @@ func (s *submitter) save(ctx context.Context, requests []store.Request) (answers
 	s.turn.Batch++
 	for {
 		relay := !s.broker.Publisher.Up()
-		err = s.database.try(ctx, func(ctx context.Context) (err error) {
+		// A stop must not cut this off: the batch would be stored and yet go back to the broker.
+		err = s.database.try(context.WithoutCancel(ctx), func(ctx context.Context) (err error) {
 			answers, err = s.store.Submit(ctx, s.turn, requests, relay)
 			return err
 		})

@@ -59,12 +59,11 @@ const selectJobs = `
 	       enqueued_at, started_at, ended_at, result, coalesce(error, ''), paused, coalesce(locked_by, ''), progress, messages,
 	       coalesce(idempotency_key, ''), coalesce(batch, ''), after,
 	       coalesce(warren.last_link(next_job_id, false), id),
-	       coalesce((select state from warren.jobs where id = warren.last_link(j.next_job_id, false)), state)
-	from warren.jobs j `
+	       coalesce(warren.state_of(warren.last_link(next_job_id, false)), state) `
 
 // Job reads one attempt.
 func (s *Store) Job(ctx context.Context, id int64) (Job, error) {
-	job, err := pgx.CollectOneRow(s.query(ctx, selectJobs+"where id = $1", id), pgx.RowToStructByPos[Job])
+	job, err := pgx.CollectOneRow(s.query(ctx, selectJobs+"from warren.read_job($1)", id), pgx.RowToStructByPos[Job])
 	return job, jobError(id, err)
 }
 
@@ -123,7 +122,7 @@ func (s *Store) IDs(ctx context.Context, f Filter, limit int) ([]int64, error) {
 
 // Jobs reads up to limit jobs, the newest first. more says that there may be others.
 func (s *Store) Jobs(ctx context.Context, f Filter, limit int) (page []Job, more bool, err error) {
-	rows := s.query(ctx, selectJobs+matching+"order by id desc limit $10", append(f.params(), limit)...)
+	rows := s.query(ctx, selectJobs+"from warren.jobs"+matching+"order by id desc limit $10", append(f.params(), limit)...)
 	defer rows.Close()
 	bytes := 0
 	for bytes < maxPageBytes && rows.Next() {

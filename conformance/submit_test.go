@@ -76,7 +76,7 @@ func TestOneOfSeveralWorkersStoresSubmissionsInOrderAndOnce(t *testing.T) {
 		require.NoError(t, stop())
 		s.publish(numbered(800, 1000, true)...)
 		s.storedInOrder(1000)
-		assert.Equal(t, 1, b.BrokerQueues()["submit"].Consumers)
+		b.Until("one worker consumes", func() bool { return b.BrokerQueues()["submit"].Consumers == 1 })
 	})
 }
 
@@ -205,8 +205,10 @@ func TestASecondInstallationInANamespaceSaysSoLeavesItsMessagesAloneAndPolls(t *
 		second.Succeeds(second.Put(task.Request("the second's")))
 		second.InMode(warren.ModePolling)
 
-		queues := first.BrokerQueues()
-		assert.Equal(t, []testbed.BrokerQueue{{Ready: 3}, {Ready: 1}}, []testbed.BrokerQueue{queues["submit"], queues["jobs.default"]})
+		first.Until("the broker has counted them", func() bool { // it counts a quorum queue only now and then
+			queues := first.BrokerQueues()
+			return queues["submit"] == testbed.BrokerQueue{Ready: 3} && queues["jobs.default"] == testbed.BrokerQueue{Ready: 1}
+		})
 		assert.Equal(t, 1, testbed.Value[int](second, "select count(*) from warren.jobs"))
 	})
 }

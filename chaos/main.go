@@ -19,7 +19,7 @@ const roleVariable = "CHAOS_ROLE"
 
 func main() {
 	playRole()
-	p := plan{deck: allFaults, faultLasts: 4 * time.Second}
+	p := plan{deck: allFaults, faultLasts: 3300 * time.Millisecond}
 	flag.IntVar(&p.jobs, "jobs", 1_000_000, "enqueue at least this many jobs")
 	flag.IntVar(&p.keys, "keys", 10_000, "spread over this many keys")
 	flag.IntVar(&p.faults, "faults", 200, "strike this many times")

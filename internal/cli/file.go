@@ -86,6 +86,9 @@ func (f *requestFile) requests(yield func(warren.Request, error) bool) {
 		}
 		var request warren.Request
 		if err := json.Unmarshal(line, &request); err != nil {
+			if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
+				err = fmt.Errorf("each line must be one whole JSON object: %w", err)
+			}
 			refuse(err)
 			return
 		}

@@ -65,7 +65,8 @@ func (l *lease) keep(ctx context.Context) {
 	defer alarm.Stop()
 	database := w.newTrouble("renew the lease")
 	interval := min(w.cfg.Lease/5, time.Second)
-	for pause := interval; l.check.Wait(ctx, pause); {
+	// The first renewal comes early, to say which mode the worker has got into.
+	for pause := interval / 10; l.check.Wait(ctx, pause); {
 		err := l.renew(ctx)
 		switch pause = interval / 5; {
 		case err == nil:

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -151,4 +152,33 @@ func TestTheRepairPassWakesAJobThatIsParkedBehindNothing(t *testing.T) {
 	b.Exec("update warren.live_job set parked = true")
 	b.With(func(c *warren.Config) { c.Logger = new(zerolog.Nop()) }).Work(warren.WorkerConfig{}, echoing)
 	b.Succeeds(id)
+}
+
+// A plan that was made for empty tables could read all of them for each batch of the next burst.
+func TestTheWorkForEachJobStaysSmallWhenTheTablesWereAnalysedEmpty(t *testing.T) {
+	b := newBed(t)
+	b.Exec("alter table warren.live_job set (autovacuum_enabled = off); alter table warren.record_lock set (autovacuum_enabled = off)")
+	b.Exec("vacuum analyze")
+	burst := func(groups int) {
+		var requests []warren.Request
+		for n := range groups {
+			name := strconv.Itoa(n)
+			keyed := echo.Request(nil, warren.WithKey(name), warren.WithLatest())
+			requests = append(requests, keyed, keyed, echo.Request(nil, warren.WithRef(name)), echo.Request(nil, warren.WithAfterRefs(name)))
+		}
+		b.Succeeds(b.PutAll(requests...)[len(requests)-1])
+		b.Drained()
+	}
+	worker := b.With(func(c *warren.Config) { c.DatabaseURL += "?application_name=worker" })
+	stop := worker.Work(warren.WorkerConfig{Concurrency: 50, PollInterval: 100 * time.Millisecond}, echoing)
+	burst(1)
+	burst(5000)
+	require.NoError(t, stop())
+	worker.Close()
+	b.Until("the worker's statistics are in", func() bool {
+		return !testbed.Value[bool](b, "select exists (select from pg_stat_activity where application_name = 'worker')")
+	})
+	rowsRead := testbed.Value[int](b, "select sum(seq_tup_read + idx_tup_fetch) from pg_stat_user_tables where schemaname = 'warren'")
+	t.Log(rowsRead)
+	assert.InDelta(t, 25, rowsRead/20_000, 23, "rows read for each job")
 }

@@ -95,6 +95,9 @@ func TestABrokerThatBlocksPublishersHoldsUpNoEnqueue(t *testing.T) {
 		return time.Since(began)
 	}
 	usual := enqueueMany(beds[0])
+	for _, b := range beds {
+		newSubmitter(b).publish(numbered(0, 1, false)...)
+	}
 	require.NoError(t, rabbitMQ.MemoryAlarm(t.Context(), true))
 	defer func() { require.NoError(t, rabbitMQ.MemoryAlarm(context.WithoutCancel(t.Context()), false)) }()
 
@@ -106,6 +109,9 @@ func TestABrokerThatBlocksPublishersHoldsUpNoEnqueue(t *testing.T) {
 			return b.BrokerQueues()["jobs.unserved"].Ready == before
 		})
 		b.Succeeds(b.Put(task.Request("")))
+		b.Until("it drains submissions, which may be what fills the broker", func() bool {
+			return testbed.Value[bool](b, "select exists (select from warren.jobs where key = 'k')")
+		})
 	}
 }
 

@@ -185,9 +185,10 @@ create table warren.worker (
 ) with (fillfactor = 20, vacuum_truncate = off);
 
 -- Jobs that their producer could not announce. A worker relays them once the row is committed.
+-- It is read whole and often, so unlike the other busy tables it lets vacuum shrink it after a burst.
 create table warren.outbox (
     job_ids bigint[] not null
-) with (vacuum_truncate = off);
+);
 
 -- What a worker should hear: this job is worth claiming after the wait.
 create type warren.notice as (id bigint, kind text, queue text, priority smallint, wait interval);

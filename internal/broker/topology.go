@@ -19,6 +19,8 @@ type Queue struct {
 	Priorities           bool
 	// Quorum is for messages that are the only copy: a classic queue confirms before it has written to disk.
 	Quorum bool
+	// Empty says that it never has a message.
+	Empty bool
 	// DeadLetterTo is the queue that gets the messages that expire, or that were delivered too often.
 	DeadLetterTo string
 }
@@ -51,7 +53,7 @@ func (n Namespace) SubmitQueues() (submit, returned Queue) {
 // Owned makes a dialer refuse a namespace that another installation uses. The first to come declares a queue with
 // its id among the arguments, and RabbitMQ then refuses any other.
 func (n Namespace) Owned(dial Dialer, installation string) Dialer {
-	marker := Queue{Name: string(n) + ".owner", DeadLetterTo: "installation." + installation}
+	marker := Queue{Name: string(n) + ".owner", Empty: true, DeadLetterTo: "installation." + installation}
 	return func(ctx context.Context, heartbeat time.Duration) (Conn, error) {
 		conn, err := dial(ctx, heartbeat)
 		if err != nil {

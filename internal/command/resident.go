@@ -135,8 +135,10 @@ func (r *resident) serve(ctx context.Context, run *jobRun, line []byte) (answere
 	defer helpers.Wait()
 	working, done := context.WithCancel(ctx)
 	defer done()
+	wrote := make(chan struct{})
 	helpers.Go(func() {
 		r.written, _ = r.jobs.Write(line) // if this fails, no answer comes
+		close(wrote)
 		obeyPauses(working, group, run)
 	})
 	keep := context.AfterFunc(ctx, func() {
@@ -146,6 +148,13 @@ func (r *resident) serve(ctx context.Context, run *jobRun, line []byte) (answere
 
 	rs := reports{run: run}
 	answer := rs.readUntilAnswer(working, r.lines)
+	if answer != nil {
+		select {
+		case <-wrote:
+		case <-time.After(lingerLimit):
+			answer, rs.problem = nil, errors.New("the resident process answered a job that it had not read")
+		}
+	}
 	if interrupted := !keep(); interrupted || answer == nil {
 		_ = r.jobs.Close() // frees the writer
 		return false, errors.Join(ctx.Err(), rs.problem)

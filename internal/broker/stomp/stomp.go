@@ -52,10 +52,19 @@ func about(command string, q broker.Queue) *frame.Frame {
 	return f
 }
 
-// Declare sends a message that announces no jobs and soon expires: STOMP can declare a queue only by using it.
+// Declare has to use the queue: STOMP has no other way. Where it can, it does not publish, so that a consumer can
+// connect under a memory alarm. Otherwise it sends a message that announces no jobs and soon expires.
 func (c *conn) Declare(q broker.Queue) error {
 	if c.declared[q.Name] {
 		return nil
+	}
+	if q.Empty {
+		f := about(frame.SUBSCRIBE, q)
+		f.Header.Add(frame.Id, q.Name)
+		if err := c.confirmed(f); err != nil {
+			return err
+		}
+		return c.write(frame.New(frame.UNSUBSCRIBE, frame.Id, q.Name))
 	}
 	return c.confirmed(c.message(q, broker.Message{Body: broker.EncodeIDs(nil), TTL: time.Millisecond}))
 }

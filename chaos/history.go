@@ -74,8 +74,10 @@ func (w *world) gather(ctx context.Context) (*history, error) {
 				return nil, err
 			}
 			h.repairs += bytes.Count(log, []byte("parked behind nothing"))
-			if bytes.Contains(log, []byte("DATA RACE")) {
-				return nil, fmt.Errorf("%s had a data race", l.path)
+			for _, bad := range []string{"DATA RACE", "deadlock detected"} {
+				if bytes.Contains(log, []byte(bad)) {
+					return nil, fmt.Errorf("the log of %s says %s", l.path, bad)
+				}
 			}
 		}
 	}

@@ -97,6 +97,9 @@ create table warren.dependency (job_id bigint not null, after_id bigint not null
 create index dependency_job on warren.dependency (job_id);
 create index dependency_after on warren.dependency (after_id);
 
+-- Awaited jobs that have ended, until no row of dependency names them.
+create table warren.ended_prerequisite (id bigint not null);
+
 -- Large args are written once for a whole chain, so that claims, ends and retries never copy them.
 create table warren.large_args (
     first_job_id bigint primary key,

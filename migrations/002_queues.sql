@@ -98,7 +98,7 @@ begin
         from generate_series(1, 4) p, lateral (
             select id, kind from warren.live_job
             where not parked and queue = of_queue and priority = p::smallint and not_before <= moment
-              and token = 0 and not paused and kind = any (served)
+              and token = 0 and not paused and not pending and kind = any (served)
             order by not_before, id limit how_many
         ) j
         limit how_many);

@@ -93,7 +93,8 @@ begin
         delete from warren.dependency where job_id = any (pending_ids);
     end if;
     if awaited_ids is not null then
-        notices := notices || warren.tell_dependants(awaited_ids);
+        insert into warren.ended_prerequisite select unnest(awaited_ids);
+        perform set_config('warren.has_news', 'on', true);
     end if;
     if gone is not null then
         perform warren.tally(name, -cardinality(array_positions(gone, name::text collate "default")))
@@ -143,6 +144,7 @@ create procedure warren.finish(
 ) language plpgsql as $$
 declare
     ended record;
+    announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
     ended := warren.end_runs(array(
@@ -152,7 +154,11 @@ begin
     ), retry_delay);
     refused := ended.refused;
     busy := ended.busy;
-    notices := warren.pack(ended.notices);
+    announce := ended.notices;
+    if warren.has_news() then
+        call warren.then_check_dependants(null, busy, announce);
+    end if;
+    notices := warren.pack(announce);
     commit;
 end $$;
 

@@ -149,12 +149,13 @@ begin
 end $$;
 
 -- Goes through ids in order until it has seen look waiting jobs, and starts at most slots of them.
--- Each of the first examined ids is then running, ended, parked, held back by a pause or a limit, in busy, or in
--- notices if it is worth announcing again. The worker keeps the rest for its next claim.
+-- Each of the first examined ids is then running, ended, parked, held back by a pause or a limit, in busy, in
+-- dependants for the caller to have checked, or in notices if it is worth announcing again.
+-- The worker keeps the rest for its next claim.
 create function warren.claim_jobs(
     w warren.worker, ids bigint[], slots integer, look integer,
     out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
-    out notices warren.notice[], out opens_in interval
+    out notices warren.notice[], out opens_in interval, out dependants bigint[]
 ) language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -162,7 +163,6 @@ declare
     startable warren.offer[];
     keyed warren.offer[];
     not_now integer[];
-    dependants bigint[];
     waiting integer;
     limited text[] := (select array_agg(name) from warren.queue_limit where name = any (w.queues));
     gate record;
@@ -184,19 +184,14 @@ begin
         limit look
     ) offered;
 
-    parked := coalesce(cardinality(dependants), 0);
-    if dependants is not null then
-        gate := warren.await_prerequisites(dependants);
-        busy := gate.busy;
-        notices := gate.notices;
-    end if;
+    parked := 0;
     if keyed is not null then
         gate := warren.take_turns(w, keyed, moment);
-        busy := busy || gate.busy;
+        busy := gate.busy;
         startable := array(select o from unnest(startable || gate.turns) o order by n);
     end if;
     if limited is not null then
-        if exists (select from unnest(startable || keyed) where queue = any (limited)) or parked > 0 then
+        if exists (select from unnest(startable || keyed) where queue = any (limited)) then
             room := warren.admit(startable, limited);
             startable := room.offers;
             busy := busy || room.busy;
@@ -215,7 +210,7 @@ begin
 
     if keyed is not null then
         update warren.live_job set parked = true where id = any (gate.to_park) and token = 0;
-        parked := parked + cardinality(gate.to_park);
+        parked := cardinality(gate.to_park);
         notices := notices || warren.release_keys(array(select unnest(gate.locked) except select unnest(runs.key)));
     end if;
     if limited is not null then
@@ -225,6 +220,8 @@ begin
             notices := notices || warren.refill(limited, null); -- those may have been announced for free places
         end if;
     end if;
+
+    parked := parked + coalesce(cardinality(dependants), 0);
 
     -- A job that is not due hops on. One that only other workers serve is passed on, ever more slowly, until
     -- it is old enough to leave to their sweeps.
@@ -250,6 +247,7 @@ create procedure warren.claim(
 ) language plpgsql as $$
 declare
     claimed record;
+    announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
     claimed := warren.claim_jobs(warren.claimant(worker_id, epoch), ids, slots, look);
@@ -258,7 +256,11 @@ begin
     parked := claimed.parked;
     busy := claimed.busy;
     unknown := claimed.unknown;
-    notices := warren.pack(claimed.notices);
+    announce := claimed.notices;
+    if claimed.dependants is not null or warren.has_news() then
+        call warren.then_check_dependants(claimed.dependants, busy, announce);
+    end if;
+    notices := warren.pack(announce);
     opens_in := claimed.opens_in;
     commit;
 end $$;

@@ -22,6 +22,7 @@ declare
     ids bigint[] := '{}';
     closed text[];
     claimed record;
+    announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
     w := warren.claimant(worker_id, sweep.epoch);
@@ -62,7 +63,11 @@ begin
         runs := claimed.runs;
         parked := claimed.parked;
         busy := claimed.busy || ids[claimed.examined + 1:];
-        notices := warren.pack(claimed.notices);
+        announce := claimed.notices;
+        if claimed.dependants is not null or warren.has_news() then
+            call warren.then_check_dependants(claimed.dependants, busy, announce);
+        end if;
+        notices := warren.pack(announce);
         opens_in := least(opens_in, claimed.opens_in);
     end if;
     commit;

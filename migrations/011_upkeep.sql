@@ -21,7 +21,8 @@ begin
         select id from warren.worker where not lost and seen_at > moment - interval '2.5 s'
         order by mode = 'polling', started_at, id limit 1);
     overdue := exists (select from warren.worker where lost or seen_at + lease < moment)
-            or exists (select from warren.record_lock where expires_at < moment);
+            or exists (select from warren.record_lock where expires_at < moment)
+            or exists (select from warren.ended_prerequisite);
     select array_agg(j.token) filter (where j.cancelling), array_agg(j.token) filter (where j.paused)
     into cancelled, paused
     from warren.live_job j where j.id = any (running_ids) and j.worker = worker_id;
@@ -43,6 +44,7 @@ declare
     announce warren.notice[];
     keys text[];
     tokens bigint[];
+    none_busy bigint[];
 begin
     call warren.begin_work(moves_jobs => true);
     select array_agg(key), array_agg(token) into keys, tokens
@@ -71,6 +73,7 @@ begin
             delete from warren.worker where id = w.id;
         end if;
     end loop;
+    call warren.then_check_dependants(null, none_busy, announce);
     notices := warren.pack(announce);
     commit;
 end $$;

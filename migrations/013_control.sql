@@ -56,6 +56,11 @@ begin
     from (select asked, id in (select unnest(held)) as got,
                  (select state from warren.ended_job where id = t.id and next_job_id is null) as ending
           from unnest(targets) t offset 0) outcome;
+    if warren.has_news() then
+        notices := null;
+        call warren.then_check_dependants(null, busy, notices);
+        perform warren.announce(notices);
+    end if;
     commit;
 end $$;
 

@@ -32,9 +32,6 @@ func (s *Store) Control(ctx context.Context, action Action, ids []int64) (done, 
 	} else {
 		err = s.queryRow(ctx, "call warren.control($1, $2, null, null)", action, ids).Scan(&done, &busy)
 	}
-	if hasCode(err, deadlockDetected) { // with the end of a job that these wait for
-		return nil, ids, nil
-	}
 	return done, busy, wrap(string(action)+" jobs", doubt(err))
 }
 

@@ -78,7 +78,6 @@ func (s *Store) exec(ctx context.Context, sql string, params ...any) error {
 const (
 	dataException          = "22"
 	needsReadCommitted     = "25004"
-	deadlockDetected       = "40P01"
 	duplicateObject        = "42710"
 	notInPrerequisiteState = "55000"
 	undefinedTable         = "42P01"

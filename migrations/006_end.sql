@@ -32,19 +32,22 @@ declare
     awaited_ids bigint[];
     pending_ids bigint[];
 begin
-    with put_back as (
-        update warren.live_job j
-        set token = 0, worker = null, started_at = null, not_before = moment + coalesce(o.delay, '0'),
-            place = case when j.key is not null then -1 end
-        from unnest(outcomes) o
-        where j.id between o.id and o.id and j.token = o.token and not j.completed and not j.cancelling
-          and o.verdict in ('unstarted', 'postponed') and (o.verdict = 'unstarted' or j.max_retries > 0)
-        returning j.*
-    )
-    select array_agg(id), array_agg((id, kind, queue, priority, not_before - moment)::warren.notice),
-           array_agg(queue) filter (where queue = any (limited))
-    into stored, notices, freed
-    from put_back;
+    if exists (select from unnest(outcomes) where verdict in ('unstarted', 'postponed')) then
+        perform from warren.live_job where id = any (array(select id from unnest(outcomes))) order by id for no key update;
+        with put_back as (
+            update warren.live_job j
+            set token = 0, worker = null, started_at = null, not_before = moment + coalesce(o.delay, '0'),
+                place = case when j.key is not null then -1 end
+            from unnest(outcomes) o
+            where j.id between o.id and o.id and j.token = o.token and not j.completed and not j.cancelling
+              and o.verdict in ('unstarted', 'postponed') and (o.verdict = 'unstarted' or j.max_retries > 0)
+            returning j.*
+        )
+        select array_agg(id), array_agg((id, kind, queue, priority, not_before - moment)::warren.notice),
+               array_agg(queue) filter (where queue = any (limited))
+        into stored, notices, freed
+        from put_back;
+    end if;
 
     with ended as (
         delete from warren.live_job j
@@ -151,6 +154,7 @@ begin
         select (id, token, key, verdict, result, error, delay, null)::warren.outcome
         from unnest(ids, tokens, keys, verdicts, results, errors, delays)
             as u (id, token, key, verdict, result, error, delay)
+        order by id -- as claims go: one that lost the race for these jobs locks them all the same
     ), retry_delay);
     refused := ended.refused;
     busy := ended.busy;

@@ -24,7 +24,7 @@ import (
 var (
 	jobs    = flag.Int("jobs", 300_000, "jobs in each drain")
 	rounds  = flag.Int("rounds", 3, "measurements of each figure; the median is shown")
-	slots   = flag.String("slots", "100,2000,5000", "the concurrencies to try")
+	slots   = flag.String("slots", "100,2000,10000", "the concurrencies to try")
 	only    = flag.String("only", "", "measure only the systems or features whose names contain this")
 	explain = flag.Bool("statements", false, "show the costliest SQL statements of each measurement")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")

@@ -2,6 +2,7 @@ package warren
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -40,6 +41,23 @@ func (c *Client) Batch(ctx context.Context, name string) (Batch, error) {
 	}
 	b.Progress = (float64(b.Ended) + stored.Underway) / float64(b.Total)
 	return b, nil
+}
+
+// Batches lists up to limit batches, those with the newest jobs first.
+func (c *Client) Batches(ctx context.Context, limit int) ([]Batch, error) {
+	if limit < 1 {
+		return nil, fmt.Errorf("%w: limit must be at least 1", ErrInvalidRequest)
+	}
+	names, err := c.store.Batches(ctx, limit)
+	batches := make([]Batch, 0, len(names))
+	for _, name := range names {
+		if b, err := c.Batch(ctx, name); err == nil {
+			batches = append(batches, b)
+		} else if !errors.Is(err, ErrNotFound) { // or else it was purged meanwhile
+			return nil, err
+		}
+	}
+	return batches, err
 }
 
 // WaitBatch returns once every job of the batch has ended, also those that joined it meanwhile. If tell is not nil,

@@ -2,6 +2,7 @@ package warren
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -48,10 +49,8 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{cfg: cfg, store: store.New(pool)}
-	if cfg.AutoMigrate {
+	if err = c.store.CheckSchema(ctx); cfg.AutoMigrate && errors.Is(err, ErrSchemaOutdated) {
 		err = c.store.Migrate(ctx)
-	} else {
-		err = c.store.CheckSchema(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -70,6 +69,9 @@ func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	}
 	return c, nil
 }
+
+// Ping reports whether Postgres answers, with a schema that this program can use.
+func (c *Client) Ping(ctx context.Context) error { return c.store.CheckSchema(ctx) }
 
 // Close frees the client's locks, waits for enqueues under way, gives the broker a few seconds at most to take their
 // ids, and disconnects. Stop the client's workers first.

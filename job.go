@@ -3,6 +3,7 @@ package warren
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -109,6 +110,17 @@ type Job struct {
 	Messages   []Message       `json:"messages,omitzero"`
 	Result     json.RawMessage `json:"result,omitzero"`
 	Error      string          `json:"error,omitzero"`
+}
+
+// Attempt says where the job stands in its chain, like "retry 2 of 3". It is empty for a first attempt.
+func (j Job) Attempt() string {
+	switch {
+	case j.PreviousJobID == 0:
+		return ""
+	case j.Retries == 0 || j.MaxRetries == nil:
+		return "retry by hand"
+	}
+	return fmt.Sprintf("retry %d of %d", j.Retries, *j.MaxRetries)
 }
 
 // jobFields is a Job without its JSON methods.

@@ -73,6 +73,8 @@ type Filter struct {
 	Attempts bool
 	// Live selects only the jobs that have not ended, and Ended only those that have.
 	Live, Ended bool
+	// Brief leaves out what may be large: Args, Metadata, After, Messages and Result.
+	Brief bool
 	// Limit is the most jobs to list.
 	Limit int
 }
@@ -93,7 +95,7 @@ func (f Filter) stored() (store.Filter, error) {
 	}
 	return store.Filter{
 		State: string(f.State), Kind: f.Kind, Queue: f.Queue, Key: f.Key, Attempts: f.Attempts, Live: f.Live, Ended: f.Ended,
-		Batch: f.Batch, Before: f.Before,
+		Batch: f.Batch, Before: f.Before, Brief: f.Brief,
 	}, nil
 }
 

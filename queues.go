@@ -103,6 +103,11 @@ type QueueInfo struct {
 	Waiting   int `json:"waiting"`
 	Scheduled int `json:"scheduled"`
 	Workers   int `json:"workers"`
+	// OldestJobID is the waiting job that has been due the longest, since OldestDueAt; OldestWait is how long ago that
+	// was, by the database's clock.
+	OldestJobID int64         `json:"oldest_job_id,omitzero"`
+	OldestWait  time.Duration `json:"-"`
+	OldestDueAt time.Time     `json:"oldest_due_at,omitzero"`
 }
 
 // Queues lists the queues, by name.
@@ -113,6 +118,7 @@ func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
 		queues[i] = QueueInfo{
 			Name: q.Name, Paused: *q.Paused, QueueLimits: QueueLimits{MaxRunning: q.MaxRunning, MaxWaiting: q.MaxWaiting},
 			Running: q.Running, Waiting: q.Waiting, Scheduled: q.Scheduled, Workers: q.Workers,
+			OldestJobID: q.OldestJobID, OldestWait: q.OldestWait, OldestDueAt: q.OldestDueAt.Time,
 		}
 		if q.RateJobs != nil {
 			queues[i].Rate = &Rate{*q.RateJobs, *q.RatePeriod}

@@ -25,6 +25,7 @@ type Worker struct {
 	cfg        WorkerConfig
 	kinds      map[string]handledKind
 	middleware []Middleware
+	observers  []func(engine.Ended)
 	schedules  []engine.Schedule
 	mistakes   error
 	engine     atomic.Pointer[engine.Worker]
@@ -87,7 +88,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		Queues: w.cfg.Queues, Handlers: w.handlers(), Slots: w.cfg.Concurrency, RetryDelay: *w.cfg.RetryDelay,
 		PollInterval: w.cfg.PollInterval, Lease: w.cfg.Lease, ShutdownGrace: *w.cfg.ShutdownGrace, Log: *w.client.cfg.Logger,
 		Retention: store.Retention{Age: w.cfg.Retention, FailedAge: w.cfg.RetentionFailed},
-		Schedules: w.schedules, ParseRequest: parseSubmission,
+		Schedules: w.schedules, ParseRequest: parseSubmission, Observers: w.observers,
 	})
 	if !w.engine.CompareAndSwap(nil, e) {
 		return errors.New("this worker has run already; make another with NewWorker")

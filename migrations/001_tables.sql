@@ -50,6 +50,7 @@ create index live_job_due on warren.live_job (queue, priority, not_before, id) w
 create index live_job_line on warren.live_job (key, place, not_before, id) where place is not null;
 create index live_job_delayed on warren.live_job (key, not_before)
     where key is not null and place is null and not pending;
+create index live_job_pending on warren.live_job (key) where key is not null and pending;
 create index live_job_batch on warren.live_job (batch, id) where batch is not null;
 
 create table warren.ended_job (
@@ -82,7 +83,20 @@ create table warren.ended_job (
     after           bigint[]
 );
 
+-- Each index is partial, so that a plain job that succeeds pays for none.
 create index ended_job_batch on warren.ended_job (batch, id) where batch is not null;
+create index ended_job_key on warren.ended_job (key, id) where key is not null;
+create index ended_job_state on warren.ended_job (state, id) where state <> 'succeeded';
+
+-- The runs that ended in each ten seconds of the last day, as their workers counted them.
+create table warren.activity (
+    at           timestamptz primary key,
+    succeeded    bigint not null,
+    failed       bigint not null,
+    started      bigint not null,
+    total_wait   double precision not null, -- in seconds
+    longest_wait interval not null
+) with (fillfactor = 70);
 
 create table warren.idempotency_key (
     kind   text collate "C",

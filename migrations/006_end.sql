@@ -20,9 +20,11 @@ create function warren.backoff(retries integer, retry_delay interval) returns in
 language sql immutable as $$ select least(retries * retry_delay, '100 years') $$;
 
 -- Stores outcomes whose keys are locked. Those whose token is no longer the job's are left out of stored.
+-- completed_ids had committed their own success, whatever their verdicts.
 -- A job that runs again goes to place -1: it was the head of its line when it started, and stays so.
 create function warren.end_jobs(
-    outcomes warren.outcome[], retry_delay interval, out stored bigint[], out notices warren.notice[]
+    outcomes warren.outcome[], retry_delay interval, out stored bigint[], out completed_ids bigint[],
+    out notices warren.notice[]
 ) language plpgsql as $$
 declare
     moment constant timestamptz := clock_timestamp();
@@ -56,7 +58,7 @@ begin
         returning -- first what most readers of this need, so that they unpack no more of the row
             case when not j.completed and not j.cancelling and o.verdict = 'failed' and j.retries < j.max_retries
                  then nextval('warren.job_id') end as next_job_id,
-            j.id, j.pending, j.awaited, j.started_at, j.queue, j.enqueued_at, j.not_before, j.max_retries, j.retries,
+            j.id, j.pending, j.awaited, j.completed, j.started_at, j.queue, j.enqueued_at, j.not_before, j.max_retries, j.retries,
             j.args_size, j.priority, j.latest, j.paused, j.kind, j.worker, j.args, j.key, j.timeout, j.metadata,
             j.first_job_id, j.previous_job_id, j.idempotency_key, j.batch, j.after, o.superseded_by, o.delay,
             case when j.completed then 'succeeded'
@@ -88,8 +90,8 @@ begin
     select stored || array_agg(id), notices || array(select notice from retried),
            freed || array_agg(queue collate "default") filter (where queue = any (limited) and started_at is not null),
            array_agg(queue) filter (where queue = any (limited) and next_job_id is null),
-           array_agg(id) filter (where awaited), array_agg(id) filter (where pending)
-    into stored, notices, freed, gone, awaited_ids, pending_ids
+           array_agg(id) filter (where awaited), array_agg(id) filter (where pending), array_agg(id) filter (where completed)
+    into stored, notices, freed, gone, awaited_ids, pending_ids, completed_ids
     from ended;
 
     if pending_ids is not null then
@@ -111,7 +113,7 @@ end $$;
 -- Ends runs and frees their keys. Runs whose keys are busy are left alone, for the caller to send again.
 create function warren.end_runs(
     outcomes warren.outcome[], retry_delay interval,
-    out refused bigint[], out busy bigint[], out notices warren.notice[]
+    out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notice[]
 ) language plpgsql as $$
 declare
     keys text[] := array(select distinct key from unnest(outcomes) where key is not null);
@@ -129,6 +131,7 @@ begin
 
     ended := warren.end_jobs(outcomes, retry_delay);
     notices := ended.notices;
+    completed := ended.completed_ids;
     if coalesce(cardinality(ended.stored), 0) < cardinality(outcomes) then
         refused := array(select id from unnest(outcomes) except all select unnest(ended.stored));
     end if;
@@ -143,7 +146,7 @@ end $$;
 -- A worker's outcomes. refused has the ids of runs that were taken back; busy has tokens.
 create procedure warren.finish(
     ids bigint[], tokens bigint[], keys text[], verdicts text[], results json[], errors text[], delays interval[],
-    retry_delay interval, out refused bigint[], out busy bigint[], out notices warren.notices
+    retry_delay interval, out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notices
 ) language plpgsql as $$
 declare
     ended record;
@@ -158,6 +161,7 @@ begin
     ), retry_delay);
     refused := ended.refused;
     busy := ended.busy;
+    completed := ended.completed;
     announce := ended.notices;
     if warren.has_news() then
         call warren.then_check_dependants(null, busy, announce);

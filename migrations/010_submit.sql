@@ -5,6 +5,8 @@
 -- One row. id tells this installation from others on the same broker.
 create table warren.installation (
     id               uuid not null default gen_random_uuid(),
+    -- Programs that know fewer migrations than this refuse to start. Only a migration that breaks them raises it.
+    oldest_version   integer not null default 1,
     -- The lead over submissions: each new leader has a higher term, and numbers its batches.
     submit_term      bigint not null default 0,
     submit_batch     bigint not null default 0,

@@ -3,9 +3,9 @@
 -- +goose StatementBegin
 
 -- The job that a waiting, due job stands behind: one that it is to run after, else the holder of its key,
--- else the head of its line.
+-- else the head of its line. It runs as its owner, so that a role can be granted the view alone.
 create function warren.blocker(job bigint) returns bigint
-language plpgsql stable set enable_seqscan = off set jit = off as $$
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 declare
     j warren.live_job;
 begin
@@ -26,51 +26,39 @@ begin
     ));
 end $$;
 
--- The session that holds a key.
-create function warren.session_on(line text) returns text language sql stable strict as $$
-    select holder from warren.record_lock where key = line and job_id is null
-$$;
-
-create function warren.progress_of(job bigint) returns json
-language plpgsql stable set enable_seqscan = off set jit = off as $$
-begin
-    return (select json_strip_nulls(json_build_object('done', done, 'total', total, 'message', message))
-            from warren.job_progress where job_id = job);
-end $$;
-
-create function warren.messages_of(job bigint) returns json
-language plpgsql stable set enable_seqscan = off set jit = off as $$
-begin
-    return (select json_agg(json_build_object('level', level, 'text', text) order by token, number)
-            from warren.job_message where job_id = job);
-end $$;
-
 -- Public. Every attempt, live and ended.
 create view warren.jobs as
 select id, kind, queue, key,
-       case when token <> 0 then 'running'
+       case when ended_at is not null then state
+            when started_at is not null then 'running'
             when not_before > statement_timestamp() then 'scheduled'
-            when (key is not null or pending) and (warren.blocker(id) is not null or warren.session_on(key) is not null)
+            when gated and (warren.blocker(id) is not null
+                            or (select holder from warren.record_lock l where l.key = j.key and job_id is null) is not null)
                 then 'blocked'
             else 'queued' end as state,
-       coalesce(args, warren.args_of(coalesce(first_job_id, id))) as args,
+       coalesce(args, (select args from warren.large_args a where a.first_job_id = coalesce(j.first_job_id, j.id))) as args,
        latest, priority, not_before, max_retries, timeout, metadata, retries,
-       coalesce(first_job_id, id) as first_job_id, previous_job_id, null::bigint as next_job_id,
-       null::bigint as superseded_by,
-       case when token = 0 and (key is not null or pending) and not_before <= statement_timestamp()
-            then warren.blocker(id) end as blocked_by,
-       worker, enqueued_at, started_at, null::timestamptz as ended_at, result, null::text as error,
-       paused, case when token = 0 then warren.session_on(key) end as locked_by,
-       warren.progress_of(id) as progress, warren.messages_of(id) as messages, idempotency_key, batch, after
-from warren.live_job
-union all
-select id, kind, queue, key, state,
-       coalesce(args, warren.args_of(coalesce(first_job_id, id))),
-       latest, priority, not_before, max_retries, timeout, metadata, retries,
-       coalesce(first_job_id, id), previous_job_id, next_job_id, superseded_by, null,
-       worker, enqueued_at, started_at, ended_at, result, error,
-       false, null, warren.progress_of(id), warren.messages_of(id), idempotency_key, batch, after
-from warren.ended_job;
+       coalesce(first_job_id, id) as first_job_id, previous_job_id, next_job_id, superseded_by,
+       case when gated and not_before <= statement_timestamp() then warren.blocker(id) end as blocked_by,
+       worker, enqueued_at, started_at, ended_at, result, error, paused,
+       case when gated then (select holder from warren.record_lock l where l.key = j.key and job_id is null) end as locked_by,
+       (select json_strip_nulls(json_build_object('done', done, 'total', total, 'message', message))
+        from warren.job_progress where job_id = j.id) as progress,
+       (select json_agg(json_build_object('level', level, 'text', text) order by token, number)
+        from warren.job_message where job_id = j.id) as messages,
+       idempotency_key, batch, after
+from (
+    select id, kind, queue, key, args, latest, priority, not_before, max_retries, timeout, metadata, retries, first_job_id,
+           previous_job_id, worker, enqueued_at, started_at, result, idempotency_key, batch, after,
+           paused, token = 0 and (key is not null or pending) as gated, null as state, null::bigint as next_job_id,
+           null::bigint as superseded_by, null::timestamptz as ended_at, null as error
+    from warren.live_job
+    union all
+    select id, kind, queue, key, args, latest, priority, not_before, max_retries, timeout, metadata, retries, first_job_id,
+           previous_job_id, worker, enqueued_at, started_at, result, idempotency_key, batch, after,
+           false, false, state, next_job_id, superseded_by, ended_at, error
+    from warren.ended_job
+) j;
 
 -- One row of the view. Planning a query on the view takes ten times as long as this does, whose plan is kept.
 create function warren.read_job(job bigint) returns setof warren.jobs

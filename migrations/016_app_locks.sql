@@ -97,7 +97,8 @@ end $$;
 
 -- Public. Takes the keys until the transaction ends, and returns a fencing token. After the timeout it raises
 -- lock_not_available (55P03), naming the holder.
-create function warren.lock(keys text[], timeout interval default '30 s') returns bigint language plpgsql as $$
+create function warren.lock(keys text[], timeout interval default '30 s') returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     deadline constant timestamptz := clock_timestamp() + timeout;
     line text;
@@ -114,7 +115,9 @@ begin
 end $$;
 
 create function warren.lock(key text, timeout interval default '30 s') returns bigint
-language sql as $$ select warren.lock(array[key], timeout) $$;
+language sql as $$ select warren.lock(array[key], timeout) $$; -- the grant on the other covers this one too
+
+revoke execute on function warren.lock(text[], interval) from public;
 
 -- A session's lock: a transaction's that is made to outlast its commit, until it expires.
 create procedure warren.acquire(keys text[], timeout interval, session text, lasts interval, out token bigint)

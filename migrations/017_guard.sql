@@ -11,7 +11,8 @@ end $$;
 -- sooner would let a frozen holder block its own rescue.
 create table warren.fence (token bigint not null) with (vacuum_truncate = off);
 
-create function warren.check_fence() returns trigger language plpgsql set enable_seqscan = off set jit = off as $$
+create function warren.check_fence() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 begin
     -- An older snapshot cannot see renewals. It is safe all the same: nobody passes a lapsed row without deleting it.
     if not coalesce((
@@ -28,7 +29,8 @@ create constraint trigger check_fence after insert on warren.fence
     deferrable initially deferred for each row execute function warren.check_fence();
 
 -- Public. This transaction writes as the holder of the token, and commits only if that still is the holder.
-create function warren.act_as(token bigint) returns void language plpgsql set enable_seqscan = off set jit = off as $$
+create function warren.act_as(token bigint) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 begin
     if not exists (select from warren.record_lock l where l.token = act_as.token and warren.is_held(l)) then
         perform warren.lost(token);
@@ -37,9 +39,12 @@ begin
     perform set_config('warren.acts_as', concat_ws(' ', current_setting('warren.acts_as', true), token), true);
 end $$;
 
+revoke execute on function warren.act_as, warren.check_fence from public;
+
 -- Lets this transaction write a record, or raises. Unless it is the holder, it keeps anyone from becoming that
 -- until it ends.
-create function warren.admit_write(line text) returns void language plpgsql set enable_seqscan = off set jit = off as $$
+create function warren.admit_write(line text) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 declare
     l warren.record_lock;
 begin
@@ -56,6 +61,7 @@ begin
 end $$;
 
 -- Public. A row trigger whose arguments are a prefix and a column: the record's key is the one plus the other.
+-- It must not run as its owner: the cast to text may be the caller's own code.
 create function warren.guard() returns trigger language plpgsql as $$
 declare
     old_key text;

@@ -74,6 +74,7 @@ func execute(root *cobra.Command) int {
 
 	parsed := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	root.Version = currentVersion()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -52,10 +52,13 @@ func (w *Worker) dispatch(ctx, alive context.Context) (sure bool) {
 		database: w.newTrouble("claim jobs"),
 	}
 	for ctx.Err() == nil {
+		w.health.claiming.nextWithin(d.database.bound())
 		if wait := d.step(alive); wait > 0 {
+			w.health.claiming.nextWithin(wait)
 			w.lookAgain.Wait(ctx, wait)
 		}
 	}
+	w.health.claiming.stop()
 
 	w.inbox.close()
 	w.inbox.collect(time.Now(), nil, nil)

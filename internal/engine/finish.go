@@ -13,6 +13,7 @@ import (
 // ending is a run's outcome, and its reports if it made any.
 type ending struct {
 	store.Outcome
+	waited  time.Duration
 	reports *reports
 }
 
@@ -62,12 +63,16 @@ func (f *finisher) take(spent []ending) []ending {
 }
 
 func (f *finisher) run(ctx context.Context) {
+	defer f.health.finishing.stop()
 	var batch []ending
 	for ctx.Err() == nil {
 		if batch = f.take(batch); len(batch) > 0 {
 			f.save(ctx, batch)
 		} else {
-			f.added.Wait(ctx, f.contended.wait(time.Now(), time.Hour))
+			wait := f.contended.wait(time.Now(), time.Hour)
+			f.health.finishing.nextWithin(wait)
+			f.added.Wait(ctx, wait)
+			f.health.finishing.nextWithin(0)
 		}
 	}
 }
@@ -75,6 +80,7 @@ func (f *finisher) run(ctx context.Context) {
 // save keeps trying until the batch is dealt with or ctx is done.
 func (f *finisher) save(ctx context.Context, batch []ending) {
 	for {
+		f.health.finishing.nextWithin(f.database.bound())
 		err := f.database.try(ctx, func(ctx context.Context) error { return f.send(ctx, batch) })
 		switch {
 		case err == nil:
@@ -114,14 +120,17 @@ func (f *finisher) send(ctx context.Context, batch []ending) error {
 	}
 	slices.Sort(done.Busy)
 	stored := make([]int64, 0, len(batch))
+	var count store.Activity
 	for _, outcome := range batch {
 		if _, busy := slices.BinarySearch(done.Busy, outcome.Token); busy {
 			f.busy[outcome.Token] = outcome
 		} else {
 			stored = append(stored, outcome.Token)
+			count.Add(outcome.Verdict, outcome.waited)
 		}
 	}
 	f.contended.update(time.Now(), stored, done.Busy)
+	f.activity.add(count)
 	f.announce(done.Notices)
 	f.roster.remove(stored)
 	return nil

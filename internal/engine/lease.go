@@ -63,10 +63,12 @@ func (l *lease) keep(ctx context.Context) {
 		}
 	})
 	defer alarm.Stop()
+	defer w.health.renewing.stop()
 	database := w.newTrouble("renew the lease")
 	interval := min(w.cfg.Lease/5, time.Second)
 	// The first renewal comes early, to say which mode the worker has got into.
 	for pause := interval / 10; l.check.Wait(ctx, pause); {
+		w.health.renewing.nextWithin(l.patience() + interval)
 		err := l.renew(ctx)
 		switch pause = interval / 5; {
 		case err == nil:
@@ -82,13 +84,17 @@ func (l *lease) keep(ctx context.Context) {
 	}
 }
 
+// patience bounds one renewal.
+func (l *lease) patience() time.Duration {
+	if l.renewedAt.IsZero() {
+		return 30 * time.Second // nothing is at stake yet
+	}
+	return max(l.w.cfg.Lease/4, time.Second) // leaves time for tries on other connections
+}
+
 func (l *lease) renew(ctx context.Context) error {
 	w, state, sent := l.w, l.state(), time.Now()
-	timeout := max(w.cfg.Lease/4, time.Second) // leaves time for tries on other connections
-	if l.renewedAt.IsZero() {
-		timeout = 30 * time.Second // nothing is at stake yet
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, l.patience())
 	defer cancel()
 	if !l.registered {
 		if err := l.store.Register(ctx, w.registration(state.worker)); err != nil {
@@ -144,17 +150,22 @@ func (l *lease) startOver() {
 
 func (l *lease) status() store.Status {
 	w := l.w
-	status := store.Status{Mode: "polling"}
+	status, overdue := store.Status{Mode: w.mode()}, 0
+	ignored := func(interruption *time.Time) bool {
+		return interruption != nil && time.Since(*interruption) > w.cfg.Lease/3
+	}
 	w.roster.each(func(run *Run) {
 		status.Running = append(status.Running, run.ID)
-		if at := run.interruptedAt.Load(); at != nil && time.Since(*at) > w.cfg.Lease/3 {
+		if ignored(run.interruptedAt.Load()) {
 			status.Stuck = append(status.Stuck, run.ID)
+		}
+		if ignored(run.overdueAt.Load()) {
+			overdue++
 		}
 	})
 	slices.Sort(status.Stuck)
-	if w.broker.Publisher.Up() && w.feed.Up() {
-		status.Mode = w.broker.Mode
-	}
+	w.health.stuck.Store(int64(len(status.Stuck)))
+	w.health.noSlotLeft.Store(overdue >= w.cfg.Slots)
 	if len(status.Stuck) > 0 && !slices.Equal(status.Stuck, l.stuck) {
 		w.log.Warn().Ints64("job_ids", status.Stuck).Int("slots", w.cfg.Slots).
 			Msg("handlers are stuck: they ignore their cancelled contexts, and keep their slots and keys until they return")

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync/atomic"
@@ -33,11 +34,13 @@ type Run struct {
 	ctx           context.Context //nolint:containedctx // a run's life is its context's
 	cancel        context.CancelCauseFunc
 	interruptedAt atomic.Pointer[time.Time]
-	returned      bool // under the roster's lock
+	overdueAt     atomic.Pointer[time.Time] // like interruptedAt, but only for a timeout or a cancel
+	returned      bool                      // under the roster's lock
 	result        atomic.Pointer[[]byte]
 	completing    atomic.Bool
 	reports       atomic.Pointer[reports]
 	pause         pause
+	logging       loggingContext
 }
 
 // SetResult keeps JSON to store with the outcome.
@@ -56,9 +59,14 @@ func (r *Run) Complete(ctx context.Context, tx store.Tx) error {
 	return store.Complete(ctx, tx, r.ID, r.Token, r.storedResult())
 }
 
+func (r *Run) waited() time.Duration { return max(r.StartedAt.Sub(r.NotBefore), 0) }
+
 func (r *Run) interrupt(cause error) {
 	now := time.Now()
 	r.interruptedAt.CompareAndSwap(nil, &now)
+	if errors.Is(cause, ErrTimeout) || errors.Is(cause, ErrCancelled) {
+		r.overdueAt.CompareAndSwap(nil, &now)
+	}
 	r.cancel(cause)
 }
 
@@ -87,6 +95,7 @@ func (w *Worker) start(ctx context.Context, worker string, claimed []store.Run, 
 func (w *Worker) execute(run *Run) {
 	ctx := run.ctx
 	err := errUnstarted
+	var began time.Time
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			err = fmt.Errorf("panic: %v\n\n%s", panicked, debug.Stack())
@@ -95,8 +104,9 @@ func (w *Worker) execute(run *Run) {
 		run.cancel(nil)
 		run.Args = nil
 		w.logOutcome(run, outcome)
+		w.observe(run, outcome.Verdict, began)
 		w.roster.returned(run)
-		w.finisher.add(ending{outcome, run.reports.Load()})
+		w.finisher.add(ending{outcome, run.waited(), run.reports.Load()})
 	}()
 
 	handler := w.cfg.Handlers[run.Kind]
@@ -120,8 +130,12 @@ func (w *Worker) execute(run *Run) {
 		run.pause.startClock(run.Timeout, func() { run.interrupt(fmt.Errorf("%w after %s", ErrTimeout, run.Timeout)) })
 		defer run.pause.stopClock()
 	}
+	if len(w.cfg.Observers) > 0 {
+		began = time.Now()
+	}
+	run.logging.Context, run.logging.shared, run.logging.run = ctx, w.sharedLog, run.Run
 	err = errGoexit // stays if the handler never returns here
-	err = handler.Handle(ctx, run)
+	err = handler.Handle(&run.logging, run)
 }
 
 // fetchArgs keeps trying until it has them or ctx is done.
@@ -140,14 +154,4 @@ func (w *Worker) fetchArgs(ctx context.Context, run *Run) {
 			return
 		}
 	}
-}
-
-func (w *Worker) logOutcome(run *Run, outcome store.Outcome) {
-	event := w.log.Debug()
-	failed := outcome.Verdict == store.Failed || outcome.Verdict == store.Permanent
-	if failed && outcome.Error != errUncommitted.Error() {
-		event = w.log.Warn().Str("error", outcome.Error)
-	}
-	event.Int64("job_id", run.ID).Str("kind", run.Kind).Int("retries", run.Retries).
-		Str("outcome", string(outcome.Verdict)).Msg("job ended")
 }

@@ -28,7 +28,7 @@ func (w *Worker) newTrouble(doing string) trouble {
 // try bounds a call, so that a silent connection cannot hold a loop for ever. The bound doubles after each timeout,
 // so that a call that really is slow gets through.
 func (t *trouble) try(ctx context.Context, call func(context.Context) error) error {
-	bounded, cancel := context.WithTimeout(ctx, t.patience<<min(t.timeouts, 8))
+	bounded, cancel := context.WithTimeout(ctx, t.bound())
 	defer cancel()
 	err := call(bounded)
 	if err == nil {
@@ -41,6 +41,8 @@ func (t *trouble) try(ctx context.Context, call func(context.Context) error) err
 	}
 	return err
 }
+
+func (t *trouble) bound() time.Duration { return t.patience << min(t.timeouts, 8) }
 
 func (t *trouble) note(err error) {
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/warrenjobs/warren/internal/store"
 	"github.com/warrenjobs/warren/internal/wake"
 )
 
@@ -32,6 +33,8 @@ func (w *Worker) rescue(ctx context.Context) {
 			}
 			rescued, notices, err := w.store.Rescue(ctx, steady)
 			if len(rescued) > 0 {
+				w.health.rescued.Add(int64(len(rescued)))
+				w.activity.add(store.Activity{Failed: int64(len(rescued))})
 				w.log.Warn().Ints64("job_ids", rescued).Msg("took back the jobs of a lost worker")
 			}
 			w.announce(notices)
@@ -74,12 +77,12 @@ func (w *Worker) relay(ctx context.Context) {
 	}
 }
 
-// tidy removes old chains and checks the queues' tallies. The leading worker does it for all.
+// tidy removes old chains and old activity, and checks the queues' tallies. The leading worker does it for all.
 func (w *Worker) tidy(ctx context.Context) {
 	database := w.newTrouble("tidy up")
 	interval := min(max(min(w.cfg.Retention.Age, w.cfg.Retention.FailedAge), time.Second), tidyInterval)
 	for pause := time.Second; wake.Sleep(ctx, pause); pause = interval {
-		if !w.lease.state().leads || database.try(ctx, w.store.RecountQueues) != nil {
+		if !w.lease.state().leads || database.try(ctx, w.store.RecountQueues) != nil || database.try(ctx, w.store.TrimActivity) != nil {
 			continue
 		}
 		for bookmark, more := int64(0), true; more; {

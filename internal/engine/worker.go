@@ -35,7 +35,9 @@ type Config struct {
 	Schedules     []Schedule
 	// ParseRequest reads a submission. What it cannot read comes back with a Problem.
 	ParseRequest func(body []byte) store.Request
-	Log          zerolog.Logger
+	// Observers hear of each run whose handler was called, when it has returned.
+	Observers []func(Ended)
+	Log       zerolog.Logger
 }
 
 // Broker is a worker's or a producer's way to RabbitMQ. Dial and Publisher are nil in polling mode, and
@@ -49,11 +51,12 @@ type Broker struct {
 
 // Worker runs jobs, once.
 type Worker struct {
-	cfg    Config
-	log    zerolog.Logger
-	broker Broker
-	store  *store.Store
-	feed   *broker.Feed
+	cfg       Config
+	log       zerolog.Logger
+	sharedLog *zerolog.Logger // in the context that handlers' contexts come from
+	broker    Broker
+	store     *store.Store
+	feed      *broker.Feed
 
 	lookAgain wake.Signal // for the dispatcher
 	roster    *roster
@@ -61,6 +64,8 @@ type Worker struct {
 	inbox     *inbox
 	crew      *crew
 	finisher  *finisher
+	activity  activity
+	health    health
 
 	argsMemory  *semaphore.Weighted
 	argsFetches *semaphore.Weighted
@@ -104,8 +109,10 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	w.store, w.lease.store = forJobs, forLease
 
 	// Whatever commits runs under alive, which outlasts ctx: a stop must not leave outcomes in doubt.
-	alive, die := context.WithCancel(context.WithoutCancel(ctx))
+	alive, die := context.WithCancel(w.log.WithContext(context.WithoutCancel(ctx)))
 	defer die()
+	w.sharedLog = zerolog.Ctx(alive)
+	defer context.AfterFunc(ctx, func() { w.health.stopping.Store(true) })()
 	if err := w.lease.renew(alive); err != nil {
 		return err
 	}
@@ -122,6 +129,7 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	loops.Go(func() { w.inspect(ctx) })
 	loops.Go(func() { w.tidy(ctx) })
 	loops.Go(func() { w.report(alive) })
+	loops.Go(func() { w.recordActivity(alive) })
 	loops.Go(func() { w.takeSubmissions(ctx) })
 	for _, s := range w.cfg.Schedules {
 		loops.Go(func() { w.keepSchedule(ctx, s) })

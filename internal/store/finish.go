@@ -33,14 +33,15 @@ type Outcome struct {
 
 // Finished is what became of a batch of outcomes. Those that it does not name are stored.
 type Finished struct {
-	Refused []int64 // ids of jobs that were no longer running under the outcome's token
-	Busy    []int64 // tokens of outcomes to send again, because their keys were in use
-	Notices []Notice
+	Refused   []int64 // ids of jobs that were no longer running under the outcome's token
+	Busy      []int64 // tokens of outcomes to send again, because their keys were in use
+	Completed []int64 // ids of jobs that had committed their own success, which overrules their verdicts
+	Notices   []Notice
 }
 
 // Finish stores outcomes. Sending one twice does no harm.
 func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.Duration) (done Finished, err error) {
-	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, null, null, null)",
+	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, null, null, null, null)",
 		column(outcomes, func(o *Outcome) int64 { return o.ID }),
 		column(outcomes, func(o *Outcome) int64 { return o.Token }),
 		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Key) }),
@@ -54,7 +55,7 @@ func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.
 			return interval(*o.Delay, true)
 		}),
 		retryDelay,
-	).Scan(&done.Refused, &done.Busy, recordsInto(&done.Notices))
+	).Scan(&done.Refused, &done.Busy, &done.Completed, recordsInto(&done.Notices))
 	return done, wrap("store outcomes", err)
 }
 

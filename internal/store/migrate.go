@@ -49,20 +49,25 @@ func (s *Store) applyMigrations(ctx context.Context) error {
 	return err
 }
 
-// CheckSchema returns ErrSchemaOutdated unless every migration is applied. A newer schema is fine.
+// CheckSchema returns ErrSchemaOutdated unless every migration is applied. A newer schema is fine, unless it says that
+// it is not.
 func (s *Store) CheckSchema(ctx context.Context) error {
 	files, err := fs.Glob(migrations.Files, "*.sql")
 	if err != nil {
 		return err
 	}
-	var version int
-	err = s.queryRow(ctx, "select coalesce(max(version_id), 0) from warren.migration").Scan(&version)
-	if hasCode(err, undefinedTable) {
-		err = nil
-	}
-	if err == nil && version < len(files) {
+	var version, oldest int
+	err = s.queryRow(ctx, "select (select max(version_id) from warren.migration), oldest_version from warren.installation").
+		Scan(&version, &oldest)
+	switch known := len(files); {
+	case err != nil && !hasCode(err, undefinedTable):
+		return wrap("check the schema", err)
+	case version < known:
 		return fmt.Errorf("%w (it has version %d of %d): run `warren-worker migrate`, or set WARREN_AUTO_MIGRATE=true",
-			ErrSchemaOutdated, version, len(files))
+			ErrSchemaOutdated, version, known)
+	case known < oldest:
+		return fmt.Errorf("the schema warren has version %d, and is too new for this program, which knows %d: upgrade Warren here",
+			version, known)
 	}
-	return wrap("check the schema", err)
+	return nil
 }

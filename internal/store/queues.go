@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Limits is a row of warren.queue_limit, or a change to one: nil then leaves a field as it is, and -1 lifts a limit.
@@ -32,18 +33,27 @@ type Queue struct {
 	Name string
 	Limits
 	Running, Waiting, Scheduled, Workers int
+	OldestJobID                          int64
+	OldestWait                           time.Duration
+	OldestDueAt                          pgtype.Timestamptz
 }
 
 // Queues lists those that have live jobs, limits or workers, by name.
 func (s *Store) Queues(ctx context.Context) ([]Queue, error) {
 	queues, err := pgx.CollectRows(s.query(ctx, `
 		select name, coalesce(paused, false), max_running, max_waiting, rate_jobs, rate_period,
-		       coalesce(jobs.running, 0), coalesce(waiting, 0), coalesce(scheduled, 0), coalesce(workers, 0)
+		       coalesce(jobs.running, 0), coalesce(waiting, 0), coalesce(scheduled, 0), coalesce(workers, 0),
+		       coalesce((select id from warren.live_job
+		                 where id >= lowest_id and (queue, not_before, token) is not distinct from (name, oldest_due, 0)
+		                 order by id limit 1), 0),
+		       coalesce(now() - oldest_due, '0'), oldest_due
 		from warren.queue_limit
 		full join (
 			select queue as name, count(*) filter (where token <> 0) as running,
 			       count(*) filter (where token = 0 and not_before <= now()) as waiting,
-			       count(*) filter (where token = 0 and not_before > now()) as scheduled
+			       count(*) filter (where token = 0 and not_before > now()) as scheduled,
+			       min(not_before) filter (where token = 0 and not_before <= now()) as oldest_due,
+			       min(id) filter (where token = 0 and not_before <= now()) as lowest_id
 			from warren.live_job group by queue
 		) jobs using (name)
 		full join (

@@ -27,8 +27,9 @@ var builtBinaries = sync.OnceValues(func() (string, error) {
 	}
 	atExit(func() error { return os.RemoveAll(dir) })
 	for _, name := range []string{"worker", "producer"} {
-		build := exec.CommandContext(context.Background(), "go", "build", "-o", filepath.Join(dir, "warren-"+name),
+		build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-o", filepath.Join(dir, "warren-"+name),
 			"github.com/warrenjobs/warren/cmd/"+name)
+		build.Env = append(os.Environ(), "CGO_ENABLED=0") // as they are shipped
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 		}

@@ -60,7 +60,7 @@ const (
 	OutcomeCancelled Outcome = "cancelled"
 )
 
-// Observation is a run whose handler has returned.
+// Observation is a run that has ended.
 type Observation struct {
 	Kind, Queue string
 	Outcome     Outcome
@@ -68,8 +68,8 @@ type Observation struct {
 	Waited, Ran time.Duration
 }
 
-// Observe has the worker tell of each run, also of one that panicked or timed out. Call it before Run. observe runs in the
-// job's slot, so it must be quick and safe for concurrent use.
+// Observe has the worker tell of each run once its outcome is stored, also of one that panicked or timed out. Call it
+// before Run. The next outcomes wait for observe, so it must be quick.
 func (w *Worker) Observe(observe func(Observation)) {
 	w.mustNotHaveRun("Observe")
 	w.observers = append(w.observers, func(e engine.Ended) { observe(Observation{e.Kind, e.Queue, Outcome(e.Verdict), e.Waited, e.Ran}) })

@@ -13,7 +13,7 @@ import (
 // ending is a run's outcome, and its reports if it made any.
 type ending struct {
 	store.Outcome
-	waited  time.Duration
+	ended   Ended
 	reports *reports
 }
 
@@ -120,17 +120,15 @@ func (f *finisher) send(ctx context.Context, batch []ending) error {
 	}
 	slices.Sort(done.Busy)
 	stored := make([]int64, 0, len(batch))
-	var count store.Activity
 	for _, outcome := range batch {
-		if _, busy := slices.BinarySearch(done.Busy, outcome.Token); busy {
+		if has(done.Busy, outcome.Token) {
 			f.busy[outcome.Token] = outcome
 		} else {
 			stored = append(stored, outcome.Token)
-			count.Add(outcome.Verdict, outcome.waited)
 		}
 	}
 	f.contended.update(time.Now(), stored, done.Busy)
-	f.activity.add(count)
+	f.observe(batch, done)
 	f.announce(done.Notices)
 	f.roster.remove(stored)
 	return nil

@@ -128,12 +128,11 @@ func (l *lease) obey(duties store.Duties) {
 	slices.Sort(duties.Cancelled)
 	slices.Sort(duties.Paused)
 	l.w.roster.each(func(run *Run) {
-		if _, cancelled := slices.BinarySearch(duties.Cancelled, run.Token); cancelled {
+		if has(duties.Cancelled, run.Token) {
 			run.interrupt(ErrCancelled)
 			return
 		}
-		_, paused := slices.BinarySearch(duties.Paused, run.Token)
-		run.pause.set(paused)
+		run.pause.set(has(duties.Paused, run.Token))
 	})
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,22 +14,36 @@ import (
 
 const activityInterval = 2 * time.Second
 
-// Ended is a run whose handler has returned.
+// Ended is a run whose outcome is stored.
 type Ended struct {
 	Kind, Queue string
 	Verdict     store.Verdict
 	Waited, Ran time.Duration
 }
 
-// observe does nothing for a run whose handler was never called: began is then zero.
-func (w *Worker) observe(run *Run, verdict store.Verdict, began time.Time) {
-	if began.IsZero() {
-		return
+// observe counts the outcomes of a batch that Postgres took, and tells the observers. done.Busy is sorted.
+func (w *Worker) observe(batch []ending, done store.Finished) {
+	slices.Sort(done.Refused)
+	slices.Sort(done.Completed)
+	var counts store.Activity
+	for _, e := range batch {
+		if e.Verdict == store.Unstarted || has(done.Busy, e.Token) || has(done.Refused, e.ID) {
+			continue
+		}
+		if e.ended.Verdict = e.Verdict; has(done.Completed, e.ID) {
+			e.ended.Verdict = store.Succeeded
+		}
+		counts.Add(e.ended.Verdict, e.ended.Waited)
+		for _, observer := range w.cfg.Observers {
+			observer(e.ended)
+		}
 	}
-	ended := Ended{Kind: run.Kind, Queue: run.Queue, Verdict: verdict, Waited: run.waited(), Ran: time.Since(began)}
-	for _, observer := range w.cfg.Observers {
-		observer(ended)
-	}
+	w.activity.add(counts)
+}
+
+func has(sorted []int64, n int64) bool {
+	_, found := slices.BinarySearch(sorted, n)
+	return found
 }
 
 func (w *Worker) logOutcome(run *Run, outcome store.Outcome) {

@@ -59,8 +59,6 @@ func (r *Run) Complete(ctx context.Context, tx store.Tx) error {
 	return store.Complete(ctx, tx, r.ID, r.Token, r.storedResult())
 }
 
-func (r *Run) waited() time.Duration { return max(r.StartedAt.Sub(r.NotBefore), 0) }
-
 func (r *Run) interrupt(cause error) {
 	now := time.Now()
 	r.interruptedAt.CompareAndSwap(nil, &now)
@@ -104,9 +102,12 @@ func (w *Worker) execute(run *Run) {
 		run.cancel(nil)
 		run.Args = nil
 		w.logOutcome(run, outcome)
-		w.observe(run, outcome.Verdict, began)
+		ended := Ended{Kind: run.Kind, Queue: run.Queue, Waited: max(run.StartedAt.Sub(run.NotBefore), 0)}
+		if !began.IsZero() {
+			ended.Ran = time.Since(began)
+		}
 		w.roster.returned(run)
-		w.finisher.add(ending{outcome, run.waited(), run.reports.Load()})
+		w.finisher.add(ending{outcome, ended, run.reports.Load()})
 	}()
 
 	handler := w.cfg.Handlers[run.Kind]

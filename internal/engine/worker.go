@@ -35,7 +35,7 @@ type Config struct {
 	Schedules     []Schedule
 	// ParseRequest reads a submission. What it cannot read comes back with a Problem.
 	ParseRequest func(body []byte) store.Request
-	// Observers hear of each run whose handler was called, when it has returned.
+	// Observers hear of each run whose handler was called, once its outcome is stored.
 	Observers []func(Ended)
 	Log       zerolog.Logger
 }

@@ -30,8 +30,6 @@ func (a *Activity) Add(verdict Verdict, waited time.Duration) {
 		a.Succeeded++
 	case Failed, Permanent:
 		a.Failed++
-	case Unstarted:
-		return
 	default:
 	}
 	a.Started++

@@ -90,3 +90,39 @@ func TestAJobKeepsItsShapeThroughJSON(t *testing.T) {
 	require.NoError(t, json.Unmarshal(encoded, &decoded))
 	assert.Equal(t, job, decoded)
 }
+
+func TestListsFindEverySortOfWaitingJob(t *testing.T) {
+	b := newBed(t)
+	key := warren.WithKey("a")
+	ids := b.PutAll(
+		echo.Request(json.RawMessage("1"), key, warren.WithBatch("old"), warren.WithRef("first")), echo.Request(nil, key),
+		echo.Request(nil, key, warren.WithDelay(time.Hour)), echo.Request(nil, key, warren.WithAfterRefs("first")),
+		echo.Request(nil, warren.WithBatch("new")), echo.Request(nil, key, warren.WithBatch("newest")))
+	b.Does(b.Cancel, ids[5])
+	for filter, want := range map[warren.Filter][]int64{
+		{Key: "a"}:                     {6, 4, 3, 2, 1},
+		{Key: "a", Live: true}:         {4, 3, 2, 1},
+		{State: warren.StateQueued}:    {5, 1},
+		{State: warren.StateBlocked}:   {4, 2},
+		{State: warren.StateScheduled}: {3},
+		{State: warren.StateCancelled}: {6},
+		{State: warren.StateRunning}:   {},
+	} {
+		got, err := b.IDs(t.Context(), filter)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, "%+v", filter)
+	}
+	for job, err := range b.Jobs(t.Context(), warren.Filter{Brief: true}) {
+		require.NoError(t, err)
+		assert.Nil(t, job.Args)
+	}
+
+	batches, err := b.Batches(t.Context(), 2)
+	require.NoError(t, err)
+	require.Len(t, batches, 2)
+	assert.Equal(t, []string{"newest", "new"}, []string{batches[0].Name, batches[1].Name})
+	queues, err := b.Queues(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, ids[0], queues[0].OldestJobID)
+	assert.Positive(t, queues[0].OldestWait)
+}

@@ -65,10 +65,13 @@ func (k Kind[T]) Request(args T, options ...Option) Request {
 //
 // A handler that returns nil succeeds. An error or a panic fails the attempt; see also [Permanent], [RetryAfter] and
 // [Snooze]. A job whose args do not fit T fails for good. A handler should return soon after its context is done.
+// zerolog.Ctx finds a logger there that names the job.
 func (k Kind[T]) Handle(worker *Worker, handler func(ctx context.Context, run *Run[T]) error) {
 	worker.register(k.name, k.settings, func(ctx context.Context, claimed *engine.Run) error {
 		run := newRun[T](worker.client, claimed)
+		inner := ctx
 		err := through(ctx, worker.middleware, &run.Job, func(ctx context.Context) error {
+			inner = ctx
 			if passThrough, ok := any(&run.Args).(*json.RawMessage); ok {
 				*passThrough = run.Job.Args
 			} else if err := json.Unmarshal(run.Job.Args, &run.Args); err != nil {
@@ -79,7 +82,11 @@ func (k Kind[T]) Handle(worker *Worker, handler func(ctx context.Context, run *R
 		if err != nil || len(run.followUps) == 0 {
 			return err
 		}
-		return worker.client.store.InTx(ctx, func(tx store.Tx) error { return run.complete(ctx, tx) })
+		// Follow-ups see the handler's values, such as its trace, although a middleware may have ended that context.
+		following, cancel := context.WithCancel(context.WithoutCancel(inner))
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		return worker.client.store.InTx(ctx, func(tx store.Tx) error { return run.complete(following, tx) })
 	})
 }
 

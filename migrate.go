@@ -30,6 +30,7 @@ func Migrate(ctx context.Context, cfg Config, queues ...string) error {
 		return err
 	}
 	if cfg.AMQPURL != "" {
+		cfg.Mode = ModeAMQP
 		if err := declare(ctx, cfg, store.New(pool), served.Queues); err != nil {
 			cfg.Logger.Warn().Err(err).Msg("the schema is up to date, but the broker's exchanges were not declared")
 		}
@@ -37,10 +38,10 @@ func Migrate(ctx context.Context, cfg Config, queues ...string) error {
 	return nil
 }
 
+// declare makes sure, in the mode's protocol, that the broker has what a worker of the queues needs.
 func declare(ctx context.Context, cfg Config, s *store.Store, queues []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	cfg.Mode = ModeAMQP
 	b, err := cfg.broker(ctx, s)
 	if err != nil {
 		return err
@@ -53,6 +54,9 @@ func declare(ctx context.Context, cfg Config, s *store.Store, queues []string) e
 	defer context.AfterFunc(ctx, conn.Close)()
 	submit, returned := b.Namespace.SubmitQueues()
 	all := []broker.Queue{returned, submit}
+	if cfg.Mode == ModeSTOMP {
+		all = nil // it declares by publishing, and these would take that for a request
+	}
 	for _, queue := range queues {
 		all = append(all, b.Namespace.WorkQueue(queue))
 	}

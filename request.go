@@ -13,8 +13,11 @@ import (
 	"github.com/warrenjobs/warren/internal/store"
 )
 
-// MaxPayloadBytes is the limit on a job's args, and on its result, as JSON.
-const MaxPayloadBytes = 8 << 20
+// The limits on a job's JSON.
+const (
+	MaxPayloadBytes  = 8 << 20 // on its args, and on its result
+	MaxMetadataBytes = 16 << 10
+)
 
 // Request asks for a job. Only Kind is required; [Kind.Request] makes one from typed args.
 type Request struct {

@@ -6,6 +6,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 )
@@ -13,6 +14,9 @@ import (
 // Dialer opens a connection, which either side gives up after about three heartbeats of silence. The context bounds
 // the opening only.
 type Dialer func(ctx context.Context, heartbeat time.Duration) (Conn, error)
+
+// ErrMismatch marks the error of a Declare for a queue or an exchange that exists with other arguments.
+var ErrMismatch = errors.New("it exists with other arguments")
 
 // Heartbeat is the usual one.
 const Heartbeat = 5 * time.Second

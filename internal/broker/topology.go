@@ -2,8 +2,8 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -50,6 +50,9 @@ func (n Namespace) SubmitQueues() (submit, returned Queue) {
 	return Queue{Name: name, Exchange: name, Quorum: true, DeadLetterTo: returned.Name}, returned
 }
 
+// ErrForeignNamespace is the error of a dialer from Owned.
+var ErrForeignNamespace = errors.New("belongs to another installation of Warren")
+
 // Owned makes a dialer refuse a namespace that another installation uses. The first to come declares a queue with
 // its id among the arguments, and RabbitMQ then refuses any other.
 func (n Namespace) Owned(dial Dialer, installation string) Dialer {
@@ -64,9 +67,9 @@ func (n Namespace) Owned(dial Dialer, installation string) Dialer {
 			return conn, nil
 		}
 		conn.Close()
-		if strings.Contains(err.Error(), "inequivalent arg") {
-			return nil, fmt.Errorf("the namespace %s belongs to another installation of Warren: set another WARREN_NAMESPACE "+
-				"or, if that installation is gone, delete the queue %s", n, marker.Name)
+		if errors.Is(err, ErrMismatch) {
+			return nil, fmt.Errorf("the namespace %s %w: set another WARREN_NAMESPACE or, if that installation is gone, delete the queue %s",
+				n, ErrForeignNamespace, marker.Name)
 		}
 		return nil, err
 	}

@@ -45,18 +45,36 @@ func batchCommands() []*cobra.Command {
 		}),
 	}
 	wait.Flags().DurationVar(&timeout, "wait-timeout", 0, "exit with 75 after this long")
-	return []*cobra.Command{show, wait}
+	return []*cobra.Command{batchesListCommand(), show, wait}
+}
+
+func batchesListCommand() *cobra.Command {
+	var limit int
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the batches, the newest first", Args: cobra.NoArgs,
+		RunE: withDatabase(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
+			return printList(cmd, listOf(client.Batches(cmd.Context(), limit)), "NAME PROGRESS JOBS STATES", func(b warren.Batch) []string {
+				return []string{b.Name, fmt.Sprint(int(100*b.Progress), "%"), fmt.Sprint(b.Total), batchStates(b)}
+			})
+		}),
+	}
+	cmd.Flags().IntVar(&limit, "limit", 50, "only the newest so many")
+	return cmd
+}
+
+func batchStates(b warren.Batch) string {
+	var states []string
+	for _, state := range slices.Sorted(maps.Keys(b.States)) {
+		states = append(states, fmt.Sprint(b.States[state], " ", state))
+	}
+	return strings.Join(states, ", ")
 }
 
 func printBatch(cmd *cobra.Command, b warren.Batch) error {
 	if wantsJSON(cmd) {
 		return printJSON(cmd, b)
 	}
-	var states []string
-	for _, state := range slices.Sorted(maps.Keys(b.States)) {
-		states = append(states, fmt.Sprint(b.States[state], " ", state))
-	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %d%% of %d jobs: %s\n",
-		printable(b.Name), int(100*b.Progress), b.Total, strings.Join(states, ", "))
+		printable(b.Name), int(100*b.Progress), b.Total, batchStates(b))
 	return err
 }

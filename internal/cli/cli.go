@@ -51,7 +51,8 @@ func Producer() int {
 
 // Worker runs warren-worker and returns its exit status.
 func Worker() int {
-	return execute(group("warren-worker", "Run jobs", runCommand(), migrateCommand(), devCommand(), watchdogCommand()))
+	return execute(group("warren-worker", "Run jobs",
+		runCommand(), migrateCommand(), devCommand(), doctorCommand(), healthCommand(), watchdogCommand()))
 }
 
 // group is a command that only holds others.
@@ -72,8 +73,16 @@ func execute(root *cobra.Command) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	parsed := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	parsed, flushTraces := false, func() {}
+	defer func() { flushTraces() }()
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		parsed = true
+		flush, err := startTracing(ctx, root.Name())
+		if err == nil {
+			flushTraces = flush
+		}
+		return err
+	}
 	root.Version = currentVersion()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	cmd, err := root.ExecuteContextC(ctx)

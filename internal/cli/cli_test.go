@@ -27,6 +27,7 @@ func TestMain(m *testing.M) { testbed.Main(m, devstack.Options{}) }
 
 // Each script in testdata gets an empty database. `exits N COMMAND...` runs a command that must have that status.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	rabbitMQ, binaries := testbed.Stack(t).RabbitMQ, testbed.Binaries(t)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
@@ -53,6 +54,7 @@ func TestScripts(t *testing.T) {
 }
 
 func TestWorkerDevRunsJobsAndKeepsThemBetweenRuns(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t, warren.ModePolling) // its own URLs are there to be ignored
 	dir, err := devstack.TempDir()
 	require.NoError(t, err)
@@ -67,38 +69,60 @@ func TestWorkerDevRunsJobsAndKeepsThemBetweenRuns(t *testing.T) {
 	}
 
 	for run, mode := range []string{"", "Stomp"} {
-		dev := b.Start(dir, []string{"WARREN_MODE=" + mode}, "dev", "--dir", "data")
+		dev := b.Start(dir, []string{"WARREN_MODE=" + mode, "WARREN_HTTP_ADDR=127.0.0.1:0"}, "dev", "--dir", "data")
 		b.Until("it has started", func() bool { return strings.Count(b.Log.String(), "worker started") > run })
 		assert.Contains(t, produce("enqueue echo 42 --wait-timeout 20s --json"), `"id":`+strconv.Itoa(run+1))
 		assert.Equal(t, run+1, strings.Count(produce("jobs list --json"), `"result":42`))
+		assert.Contains(t, produce(`workers list; curl -sH "Authorization: Bearer $WARREN_ADMIN_TOKEN" $WARREN_HTTP_ADDR/v1/jobs/1`), `"result":42`)
 		dev.Signal(syscall.SIGINT)
 		assert.Zero(t, dev.Wait())
 	}
+	assert.Regexp(t, `http://127.0.0.1:\d+/login#\w{26}\n`, b.Log.String())
 	assert.Contains(t, b.Log.String(), `"mode":"amqp"`)
 	assert.Contains(t, b.Log.String(), `"mode":"stomp"`)
 	assert.Zero(t, testbed.Value[int](b, "select count(*) from warren.jobs"))
 }
 
 func TestAWaitDrawsAProgressBarOnATerminal(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t, warren.ModePolling)
 	worker := b.Spawn(`[kinds.slow]
 command = ["sh", "-c", """echo '{"done":3,"total":10,"message":"records"}' >&3; until [ -e finish ]; do sleep 0.05; done"""]`)
-	cmd := exec.CommandContext(t.Context(), filepath.Join(testbed.Binaries(t), "warren-producer"), "enqueue", "slow", "--wait")
-	cmd.Env = b.Env()
-	terminal, err := pty.Start(cmd)
-	require.NoError(t, err)
-	defer terminal.Close()
 	var reading sync.WaitGroup
-	reading.Go(func() { _, _ = io.Copy(b.Log, terminal) }) // it ends with an error when the command does
+	reading.Go(onTerminal(b, "enqueue", "slow", "--wait"))
 	b.Logged("job 1 running records  30% |")
 	b.Logged("(3/10)")
 	require.NoError(t, os.WriteFile(filepath.Join(worker.Dir, "finish"), nil, 0o600))
-	require.NoError(t, cmd.Wait())
 	reading.Wait()
 	b.Logged("job 1 succeeded")
 }
 
+// onTerminal starts warren-producer on a terminal, whose screen goes to the log.
+func onTerminal(b *testbed.Bed, args ...string) (wait func()) {
+	cmd := exec.CommandContext(b.T.Context(), filepath.Join(testbed.Binaries(b.T), "warren-producer"), args...)
+	cmd.Env = b.Env()
+	terminal, err := pty.Start(cmd)
+	require.NoError(b.T, err)
+	return func() {
+		defer terminal.Close()
+		_, _ = io.Copy(b.Log, terminal) // it ends with an error when the command does
+		assert.NoError(b.T, cmd.Wait())
+	}
+}
+
+func TestAFileDrawsAProgressBarAndItsTextCannotDriveTheTerminal(t *testing.T) {
+	t.Parallel()
+	b, file := testbed.New(t, warren.ModePolling), filepath.Join(t.TempDir(), "jobs.jsonl")
+	require.NoError(t, os.WriteFile(file, []byte(strings.Repeat("{\"kind\":\"a\",\"args\":\"\u009b\u202e\"}\n", 6000)), 0o600))
+	onTerminal(b, "enqueue", "--file", file)()
+	b.Logged("5000 requests")
+	onTerminal(b, "jobs", "show", "1")()
+	onTerminal(b, "jobs", "show", "1", "--json")()
+	assert.Equal(t, 2, strings.Count(b.Log.String(), `"\u009b\u202e"`))
+}
+
 func TestAFileOfAMillionLinesTakesLessThanAHundredMegabytes(t *testing.T) {
+	t.Parallel()
 	b, dir := testbed.New(t, warren.ModePolling), t.TempDir()
 	file, err := os.Create(filepath.Join(dir, "jobs.jsonl"))
 	require.NoError(t, err)

@@ -4,30 +4,38 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenjobs/warren"
 	"github.com/warrenjobs/warren/internal/command"
 	"github.com/warrenjobs/warren/internal/devstack"
+	"github.com/warrenjobs/warren/internal/server"
 )
 
 type devFlags struct {
 	handlers, dir string
 	mode          string
+	listener      net.Listener
 }
 
 func devCommand() *cobra.Command {
 	var f devFlags
 	cmd := &cobra.Command{
 		Use:   "dev",
-		Short: "Run a private Postgres, RabbitMQ if it is installed, and a worker",
-		Long: "Run a private Postgres, RabbitMQ if it is installed, and a worker. The data is kept between runs.\n" +
+		Short: "Run a private Postgres, RabbitMQ if it is installed, a worker and the dashboard",
+		Long: "Run a private Postgres, RabbitMQ if it is installed, a worker and the dashboard. The data is kept between runs.\n" +
 			"It writes the URLs for other programs to the file env in its folder, and ignores any that are set already.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
@@ -59,6 +67,10 @@ func (f *devFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 
+	if err := f.listen(cmd.Context(), &s); err != nil {
+		return err
+	}
+	defer f.listener.Close()
 	s.Logger.Info().Str("dir", f.dir).Msg("starting the servers")
 	stack, err := devstack.Start(cmd.Context(), devstack.Options{Dir: f.dir, WithoutRabbitMQ: !devstack.RabbitMQInstalled()})
 	if err != nil {
@@ -68,12 +80,35 @@ func (f *devFlags) run(cmd *cobra.Command) (err error) {
 	if err := f.connect(cmd, &s, stack); err != nil {
 		return err
 	}
-	if file == nil {
-		s.Logger.Warn().Msg("there is no " + defaultHandlers + " here, so only the servers run")
-		<-cmd.Context().Done()
-		return nil
+	return f.serveAndWork(cmd, s, file)
+}
+
+func (f *devFlags) serveAndWork(cmd *cobra.Command, s workerSettings, file *command.File) error {
+	client, err := warren.Open(cmd.Context(), s.Config)
+	if err != nil {
+		return err
 	}
-	return work(cmd.Context(), s, file)
+	defer client.Close()
+	group, ctx := errgroup.WithContext(cmd.Context())
+	group.Go(func() error { return server.Serve(ctx, f.listener, client, s.tokens, *s.Logger) })
+	if file == nil {
+		s.Logger.Warn().Msg("there is no " + defaultHandlers + " here, so no worker runs")
+	} else {
+		group.Go(func() error { return work(ctx, s, file) })
+	}
+	return group.Wait()
+}
+
+// listen takes any free port if the default one is in use.
+func (f *devFlags) listen(ctx context.Context, s *workerSettings) (err error) {
+	s.tokens.Admin = cmp.Or(s.tokens.Admin, rand.Text())
+	if err := s.checkTokens(); err != nil {
+		return err
+	}
+	if f.listener, err = listen(ctx, "WARREN_HTTP_ADDR", s.httpAddr); err != nil && s.httpAddr == defaultHTTPAddr {
+		f.listener, err = listen(ctx, "WARREN_HTTP_ADDR", "127.0.0.1:0")
+	}
+	return err
 }
 
 // connect points the settings at the stack, migrates it, and tells the user how to reach it.
@@ -87,12 +122,19 @@ func (f *devFlags) connect(cmd *cobra.Command, s *workerSettings, stack *devstac
 	if err := warren.Migrate(cmd.Context(), s.Config, s.worker.Queues...); err != nil {
 		return err
 	}
-	exports := fmt.Sprintf("export WARREN_DATABASE_URL=%s\nexport WARREN_AMQP_URL=%s\nexport WARREN_STOMP_URL=%s\n",
-		s.DatabaseURL, s.AMQPURL, s.STOMPURL)
+	var exports []byte
+	for _, v := range [][2]string{
+		{"DATABASE_URL", s.DatabaseURL}, {"AMQP_URL", s.AMQPURL}, {"STOMP_URL", s.STOMPURL},
+		{"HTTP_ADDR", f.listener.Addr().String()}, {"ADMIN_TOKEN", s.tokens.Admin},
+	} {
+		exports = fmt.Appendf(exports, "export WARREN_%s='%s'\n", v[0], strings.ReplaceAll(v[1], "'", `'\''`))
+	}
 	path := filepath.Join(f.dir, "env")
-	if err := os.WriteFile(path, []byte(exports), 0o600); err != nil {
+	if err := os.WriteFile(path, exports, 0o600); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "To use these servers from another terminal, run there:\n\n    . %q\n\n", path)
+	_, err := fmt.Fprintf(cmd.OutOrStdout(),
+		"The dashboard:\n\n    http://%s/login#%s\n\nTo use these servers from another terminal, run there:\n\n    . %q\n\n",
+		f.listener.Addr(), url.PathEscape(s.tokens.Admin), path)
 	return err
 }

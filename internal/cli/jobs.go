@@ -16,6 +16,7 @@ func jobsListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list", Short: "List jobs, the newest first", Args: cobra.NoArgs,
 		RunE: withDatabase(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
+			filter.Brief = !wantsJSON(cmd)
 			return printList(cmd, client.Jobs(cmd.Context(), filter), "ID STATE KIND QUEUE KEY RETRIES ENQUEUED NOTE",
 				func(job warren.Job) []string {
 					return []string{

@@ -6,14 +6,18 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"iter"
+	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 )
 
 const jsonFlag = "json"
@@ -24,10 +28,21 @@ func wantsJSON(cmd *cobra.Command) bool {
 }
 
 func printJSON[T any](cmd *cobra.Command, value T) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	text := encoded.String()
+	if toTerminal() { // JSON escapes only the ASCII controls
+		text = escapeControls(text, func(r rune) string { return fmt.Sprintf(`\u%04x`, r) })
+	}
+	_, err := io.WriteString(cmd.OutOrStdout(), text)
+	return err
 }
+
+var toTerminal = sync.OnceValue(func() bool { return term.IsTerminal(int(os.Stdout.Fd())) })
 
 // printList prints JSON Lines as they come, or else a table.
 func printList[T any](cmd *cobra.Command, items iter.Seq2[T, error], header string, cells func(T) []string) error {
@@ -71,15 +86,24 @@ func listOf[T any](items []T, err error) iter.Seq2[T, error] {
 // printable spells out the control characters in users' text, so that it cannot drive the terminal.
 // Line breaks stay.
 func printable(text string) string {
+	return escapeControls(text, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+}
+
+func escapeControls(text string, escape func(rune) string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		if r == '\n' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r) {
 			safe.WriteRune(r)
 		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			safe.WriteString(escape(r))
 		}
 	}
 	return safe.String()
+}
+
+// indented is printable text whose further lines begin at a column, so that none can pass for a line of ours.
+func indented(text string, column int) string {
+	return strings.ReplaceAll(printable(text), "\n", "\n"+strings.Repeat(" ", column))
 }
 
 // oneLine is the printable start of a text, in at most width characters.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,7 @@ func queueCommands() []*cobra.Command {
 			Use: "list", Short: "List the queues", Args: cobra.NoArgs,
 			RunE: withDatabase(func(cmd *cobra.Command, client *warren.Client, _ []string) error {
 				return printList(cmd, listOf(client.Queues(cmd.Context())),
-					"NAME STATE RUNNING WAITING SCHEDULED WORKERS MAX-RUNNING MAX-WAITING RATE", queueCells)
+					"NAME STATE RUNNING WAITING SCHEDULED OLDEST WORKERS MAX-RUNNING MAX-WAITING RATE", queueCells)
 			}),
 		},
 		{
@@ -41,13 +42,16 @@ func queueCommands() []*cobra.Command {
 }
 
 func queueCells(q warren.QueueInfo) []string {
-	state := "active"
+	state, oldest := "active", ""
+	if q.OldestJobID != 0 {
+		oldest = fmt.Sprintf("%s (job %d)", q.OldestWait.Round(time.Second), q.OldestJobID)
+	}
 	if q.Paused {
 		state = "paused"
 	}
 	return []string{
-		q.Name, state, strconv.Itoa(q.Running), strconv.Itoa(q.Waiting), strconv.Itoa(q.Scheduled), strconv.Itoa(q.Workers),
-		ifSet(q.MaxRunning), ifSet(q.MaxWaiting), ifSet(q.Rate),
+		q.Name, state, strconv.Itoa(q.Running), strconv.Itoa(q.Waiting), strconv.Itoa(q.Scheduled), oldest,
+		strconv.Itoa(q.Workers), ifSet(q.MaxRunning), ifSet(q.MaxWaiting), ifSet(q.Rate),
 	}
 }
 

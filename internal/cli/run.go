@@ -7,10 +7,14 @@ import (
 	"context"
 	_ "time/tzdata" // schedules must work where the system has no time zones
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel"
 
 	"github.com/warrenjobs/warren"
 	"github.com/warrenjobs/warren/internal/command"
+	"github.com/warrenjobs/warren/warrenotel"
+	"github.com/warrenjobs/warren/warrenprom"
 )
 
 const defaultHandlers = "warren.toml"
@@ -67,6 +71,16 @@ func work(ctx context.Context, s workerSettings, file *command.File) error {
 	if err := file.SetQueues(ctx, client); err != nil {
 		return err
 	}
+	worker.Use(warrenotel.Run(otel.GetTracerProvider()))
+	stopMonitor, err := s.monitor(ctx, monitored{
+		register: func(r prometheus.Registerer) error { return warrenprom.RegisterWorker(r, client, worker) },
+		healthy:  func(context.Context) error { return worker.Healthy() },
+		ready:    func(context.Context) error { return worker.Ready() },
+	})
+	if err != nil {
+		return err
+	}
+	defer stopMonitor()
 	watchdog, err := command.StartWatchdog(ctx, worker, s.worker.Lease, *s.Logger)
 	if err != nil {
 		return err

@@ -13,28 +13,33 @@ import (
 	"github.com/kelseyhightower/envconfig"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel"
 	"golang.org/x/term"
 
 	"github.com/warrenjobs/warren"
 	"github.com/warrenjobs/warren/internal/server"
+	"github.com/warrenjobs/warren/warrenotel"
 )
+
+const defaultHTTPAddr = "127.0.0.1:8080"
 
 // settings is the library's settings, and those that only the binaries have.
 type settings struct {
 	warren.Config
-	handlers string
-	httpAddr string
-	tokens   server.Tokens
+	handlers              string
+	httpAddr, metricsAddr string
+	tokens                server.Tokens
 }
 
 func readSettings() (settings, error) {
 	var env struct {
-		Handlers   string `envconfig:"WARREN_HANDLERS"`
-		LogLevel   string `envconfig:"WARREN_LOG_LEVEL"`
-		LogFormat  string `envconfig:"WARREN_LOG_FORMAT"`
-		HTTPAddr   string `envconfig:"WARREN_HTTP_ADDR"`
-		AdminToken string `envconfig:"WARREN_ADMIN_TOKEN"`
-		AppToken   string `envconfig:"WARREN_APP_TOKEN"`
+		Handlers    string `envconfig:"WARREN_HANDLERS"`
+		LogLevel    string `envconfig:"WARREN_LOG_LEVEL"`
+		LogFormat   string `envconfig:"WARREN_LOG_FORMAT"`
+		HTTPAddr    string `envconfig:"WARREN_HTTP_ADDR"`
+		MetricsAddr string `envconfig:"WARREN_METRICS_ADDR"`
+		AdminToken  string `envconfig:"WARREN_ADMIN_TOKEN"`
+		AppToken    string `envconfig:"WARREN_APP_TOKEN"`
 	}
 	if err := envconfig.Process("", &env); err != nil {
 		return settings{}, err
@@ -44,9 +49,11 @@ func readSettings() (settings, error) {
 		return settings{}, err
 	}
 	cfg.Logger, err = newLogger(strings.TrimSpace(env.LogLevel), strings.TrimSpace(env.LogFormat))
+	cfg.EnqueueMiddleware = append(cfg.EnqueueMiddleware, warrenotel.Enqueue(otel.GetTracerProvider()))
 	return settings{
-		Config: cfg, handlers: env.Handlers, httpAddr: cmp.Or(strings.TrimSpace(env.HTTPAddr), "127.0.0.1:8080"),
-		tokens: server.Tokens{Admin: strings.TrimSpace(env.AdminToken), App: strings.TrimSpace(env.AppToken)},
+		Config: cfg, handlers: env.Handlers, metricsAddr: strings.TrimSpace(env.MetricsAddr),
+		httpAddr: cmp.Or(strings.TrimSpace(env.HTTPAddr), defaultHTTPAddr),
+		tokens:   server.Tokens{Admin: strings.TrimSpace(env.AdminToken), App: strings.TrimSpace(env.AppToken)},
 	}, err
 }
 
@@ -93,6 +100,7 @@ func withClient(mode warren.Mode, action clientAction) func(*cobra.Command, []st
 			return err
 		}
 		defer client.Close()
+		cmd.SetContext(inCallersTrace(cmd.Context()))
 		return action(cmd, client, args)
 	}
 }

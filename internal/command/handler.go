@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/warrenjobs/warren"
 )
@@ -81,7 +82,7 @@ func (h *handler) handle(ctx context.Context, run *jobRun) error {
 	var stdout head
 	var stderr tail
 	cmd := h.command(ctx)
-	cmd.Env = append(cmd.Env, jobEnv(run)...)
+	cmd.Env = append(cmd.Env, jobEnv(ctx, run)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(run.Args), &stdout, &stderr
 	alive, exited := context.WithCancel(ctx) // nothing waits out a pause for a command that is gone
 	defer exited()
@@ -102,17 +103,17 @@ func (h *handler) handle(ctx context.Context, run *jobRun) error {
 		return errors.Join(failure(err, stderr.text()), run.SetResult(result))
 	}
 	if text := stderr.text(); text != "" {
-		h.log.Info().Int64("job_id", run.Job.ID).Str("stderr", text).Msg("the command succeeded, and wrote to standard error")
+		zerolog.Ctx(ctx).Info().Str("stderr", text).Msg("the command succeeded, and wrote to standard error")
 	}
 	return rs.conclude(&report{Result: result})
 }
 
-func jobEnv(run *jobRun) []string {
+func jobEnv(ctx context.Context, run *jobRun) []string {
 	token := ""
 	if run.LockToken != 0 {
 		token = strconv.FormatInt(run.LockToken, 10)
 	}
-	return []string{
+	env := []string{
 		"WARREN_JOB_ID=" + strconv.FormatInt(run.Job.ID, 10),
 		"WARREN_FIRST_JOB_ID=" + strconv.FormatInt(run.Job.FirstJobID, 10),
 		"WARREN_JOB_KIND=" + run.Job.Kind,
@@ -120,6 +121,12 @@ func jobEnv(run *jobRun) []string {
 		"WARREN_JOB_RETRIES=" + strconv.Itoa(run.Job.Retries),
 		"WARREN_LOCK_TOKEN=" + token,
 	}
+	trace := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, trace)
+	for name, value := range trace {
+		env = append(env, strings.ToUpper(name)+"="+value)
+	}
+	return env
 }
 
 // supervise runs a command, and leaves nothing of its group behind: whatever

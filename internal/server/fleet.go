@@ -15,6 +15,7 @@ func (s *server) routeFleet() {
 	routeList(s, "workers", s.client.Workers)
 	routeList(s, "locks", s.client.Locks)
 	routeList(s, "schedules", s.client.Schedules)
+	routeList(s, "batches", func(ctx context.Context) ([]warren.Batch, error) { return s.client.Batches(ctx, 50) })
 	for verb, act := range map[string]func(context.Context, string) error{"pause": s.client.PauseQueue, "resume": s.client.ResumeQueue} {
 		route(s, operation{http.MethodPost, "/v1/queues/{name}/" + verb, verb + "-queue", verb + " a queue", http.StatusNoContent, false},
 			func(ctx context.Context, in *ByName) (*struct{}, error) { return &struct{}{}, act(ctx, in.Name) })

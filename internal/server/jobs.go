@@ -24,6 +24,7 @@ func (s *server) routeJobs() {
 	route(s, operation{get, "/v1/jobs", "list-jobs", "List jobs, the newest first", http.StatusOK, false}, s.listJobs)
 	route(s, operation{get, "/v1/jobs/{id}", "get-job", "Read one attempt", http.StatusOK, true}, s.getJob)
 	route(s, operation{get, "/v1/jobs/{id}/wait", "wait-job", "Wait for a job; 202 if it has not ended", http.StatusOK, true}, s.waitJob)
+	route(s, operation{get, "/v1/jobs/{id}/why", "why-waiting", "Say why a job waits", http.StatusOK, false}, s.whyWaiting)
 	route(s, operation{get, "/v1/batches/{name}", "get-batch", "Read a batch", http.StatusOK, false}, s.getBatch)
 	route(s, operation{get, "/v1/batches/{name}/wait", "wait-batch", "Wait for a batch; 202 if it has not ended", http.StatusOK, false},
 		s.waitBatch)
@@ -130,6 +131,19 @@ func (s *server) listJobs(ctx context.Context, in *listInput) (*body[jobPage], e
 func (s *server) getJob(ctx context.Context, in *ByID) (*body[warren.Job], error) {
 	job, err := s.client.Job(ctx, in.ID)
 	return &body[warren.Job]{job}, err
+}
+
+type reasons struct {
+	Reasons []warren.Reason `json:"reasons"`
+}
+
+func (s *server) whyWaiting(ctx context.Context, in *ByID) (*body[reasons], error) {
+	job, err := s.client.Job(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	all, err := s.client.WhyWaiting(ctx, job)
+	return &body[reasons]{reasons{orEmpty(all)}}, err
 }
 
 func (s *server) getBatch(ctx context.Context, in *ByName) (*body[warren.Batch], error) {

@@ -78,6 +78,7 @@ func (s *Store) exec(ctx context.Context, sql string, params ...any) error {
 const (
 	dataException          = "22"
 	needsReadCommitted     = "25004"
+	insufficientPrivilege  = "42501"
 	duplicateObject        = "42710"
 	notInPrerequisiteState = "55000"
 	undefinedTable         = "42P01"
@@ -94,6 +95,9 @@ func hasCode(err error, code string) bool {
 func BadValue(err error) bool {
 	return hasCode(err, dataException) || hasCode(err, programLimitExceeded)
 }
+
+// Forbidden reports whether Postgres refused a statement because the role lacks a right.
+func Forbidden(err error) bool { return hasCode(err, insufficientPrivilege) }
 
 // doubt marks the error of a statement that commits, unless it shows that nothing was committed.
 func doubt(err error) error {

@@ -108,7 +108,9 @@ func declare(channel *amqp091.Channel, q broker.Queue) error {
 			err = channel.QueueBind(q.Name, q.RoutingKey, q.Exchange, false, nil)
 		}
 	}
-	if err != nil {
+	if refusal, ok := errors.AsType[*amqp091.Error](err); ok && refusal.Code == amqp091.PreconditionFailed {
+		return fmt.Errorf("declare %s: %w: %w", q.Name, broker.ErrMismatch, err)
+	} else if err != nil {
 		return fmt.Errorf("declare %s: %w", q.Name, err)
 	}
 	return nil

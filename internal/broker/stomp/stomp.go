@@ -157,6 +157,8 @@ func (c *conn) read() (*frame.Frame, error) {
 		case err != nil:
 			return nil, err
 		case f == nil:
+		case f.Command == frame.ERROR && f.Header.Get(frame.Message) == "precondition_failed":
+			return nil, fmt.Errorf("%w: %s", broker.ErrMismatch, bytes.TrimSpace(f.Body))
 		case f.Command == frame.ERROR:
 			return nil, fmt.Errorf("the broker says: %s: %s", f.Header.Get(frame.Message), bytes.TrimSpace(f.Body))
 		default:

@@ -73,7 +73,8 @@ func TestWorkerDevRunsJobsAndKeepsThemBetweenRuns(t *testing.T) {
 		b.Until("it has started", func() bool { return strings.Count(b.Log.String(), "worker started") > run })
 		assert.Contains(t, produce("enqueue echo 42 --wait-timeout 20s --json"), `"id":`+strconv.Itoa(run+1))
 		assert.Equal(t, run+1, strings.Count(produce("jobs list --json"), `"result":42`))
-		assert.Contains(t, produce(`workers list; curl -sH "Authorization: Bearer $WARREN_ADMIN_TOKEN" $WARREN_HTTP_ADDR/v1/jobs/1`), `"result":42`)
+		const overHTTP = `--version; curl -sH "Authorization: Bearer $WARREN_ADMIN_TOKEN" $WARREN_HTTP_ADDR/v1/jobs/1`
+		assert.Contains(t, produce(overHTTP), `"result":42`)
 		dev.Signal(syscall.SIGINT)
 		assert.Zero(t, dev.Wait())
 	}

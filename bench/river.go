@@ -1,80 +1,107 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 )
 
+var riverSystem = &system{
+	name: "River", column: "River", open: openRiver,
+	unfinished: "river_job where state <> 'completed'",
+	succeeded:  "select count(*) from river_job where state = 'completed'",
+}
+
 // Kind makes noopArgs a River job.
 func (noopArgs) Kind() string { return "noop" }
 
-var quiet = slog.New(slog.DiscardHandler)
-
-// riverSystem is River with the shortest fetch cooldown that it allows. Its default of 100 ms would cap it at ten
-// fetches a second.
-func riverSystem() system {
-	return system{
-		name:       "River",
-		unfinished: "select exists (select from river_job where state in ('available', 'running'))",
-		succeeded:  "select count(*) from river_job where state = 'completed'",
-		open: func(ctx context.Context, databaseURL string) (instance, error) {
-			pool, err := pgxpool.New(ctx, databaseURL+"?pool_max_conns=16")
-			if err != nil {
-				return nil, err
-			}
-			migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Logger: quiet})
-			if err == nil {
-				_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
-			}
-			if err != nil {
-				pool.Close()
-				return nil, err
-			}
-			return riverInstance{pool}, nil
-		},
-	}
+type riverDriver struct {
+	*trial
+	tuning   tuning
+	producer *river.Client[pgx.Tx]
+	workers  []*river.Client[pgx.Tx]
 }
 
-type riverInstance struct{ pool *pgxpool.Pool }
-
-func (r riverInstance) enqueue(ctx context.Context, jobs int) error {
-	client, err := river.NewClient(riverpgxv5.New(r.pool), &river.Config{Logger: quiet})
+func openRiver(ctx context.Context, t *trial, u tuning) (driver, error) {
+	pool, err := t.connect(ctx, fmt.Sprint("pool_max_conns=", singleCallers+16)) // no caller waits for a connection
 	if err != nil {
+		return nil, err
+	}
+	database, quiet := riverpgxv5.New(pool), slog.New(slog.DiscardHandler)
+	migrator, err := rivermigrate.New(database, &rivermigrate.Config{Logger: quiet})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+		return nil, err
+	}
+
+	// The default cooldown of 100 ms would allow ten fetches a second, and as few notifications from a producer.
+	cfg := river.Config{Logger: quiet, FetchCooldown: river.FetchCooldownMin}
+	r := &riverDriver{trial: t, tuning: u}
+	if r.producer, err = river.NewClient(database, &cfg); err != nil {
+		return nil, err
+	}
+	cfg.FetchPollInterval = time.Duration(u.PollMillis) * time.Millisecond
+	cfg.Queues = map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: cmp.Or(u.Slots, 1)}}
+	cfg.Workers = river.NewWorkers()
+	river.AddWorker(cfg.Workers, river.WorkFunc(func(_ context.Context, job *river.Job[noopArgs]) error {
+		t.handle(job.Args)
+		return nil
+	}))
+	for i := range u.workers() {
+		cfg.ID = fmt.Sprint("worker-", i)
+		worker, err := river.NewClient(database, &cfg)
+		if err != nil {
+			return nil, err
+		}
+		r.workers = append(r.workers, worker)
+	}
+	return r, nil
+}
+
+func (r *riverDriver) bulk(ctx context.Context, jobs, keys int) error {
+	if keys > 0 {
+		return errors.New("serial keys are a paid feature of River")
+	}
+	size, callers := r.tuning.chunks(jobs)
+	job := func(n int) river.InsertManyParams { return river.InsertManyParams{Args: noopArgs{N: n}} }
+	return inChunks(jobs, size, callers, job, func(chunk []river.InsertManyParams) error {
+		_, err := r.producer.InsertManyFast(ctx, chunk)
 		return err
-	}
-	params := make([]river.InsertManyParams, jobs)
-	for i := range params {
-		params[i].Args = noopArgs{N: i}
-	}
-	_, err = client.InsertManyFast(ctx, params)
+	})
+}
+
+func (r *riverDriver) enqueue(ctx context.Context, n int) error {
+	_, err := r.producer.Insert(ctx, noopArgs{N: n}, nil)
 	return err
 }
 
-func (r riverInstance) work(ctx context.Context, slots int, handle func()) error {
-	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(context.Context, *river.Job[noopArgs]) error {
-		handle()
-		return nil
-	}))
-	client, err := river.NewClient(riverpgxv5.New(r.pool), &river.Config{
-		Logger: quiet, Workers: workers, FetchCooldown: time.Millisecond, FetchPollInterval: 5 * time.Millisecond,
-		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: slots}},
-	})
-	if err != nil {
-		return err
-	}
-	running := context.WithoutCancel(ctx)
-	if err := client.Start(running); err != nil {
-		return err
-	}
-	<-ctx.Done()
-	return client.Stop(running)
+func (r *riverDriver) singly(ctx context.Context, jobs int) error {
+	return share(jobs, singleCallers, func(n int) error { return r.enqueue(ctx, n) })
 }
 
-func (r riverInstance) close() { r.pool.Close() }
+func (r *riverDriver) paced(ctx context.Context, jobs, perSecond int) ([]float64, error) {
+	return r.timeStarts(ctx, jobs, perSecond, func(n int, _ func()) error { return r.enqueue(ctx, n) })
+}
+
+func (r *riverDriver) startWorker(ctx context.Context) error {
+	for _, worker := range r.workers {
+		r.background(ctx, func(ctx context.Context) error {
+			if err := worker.Start(ctx); err != nil {
+				return err
+			}
+			<-worker.Stopped()
+			return nil
+		})
+	}
+	return nil
+}

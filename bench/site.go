@@ -7,134 +7,125 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/sync/errgroup"
+	"github.com/rs/zerolog"
 
 	"github.com/warrenjobs/warren"
-	"github.com/warrenjobs/warren/internal/devstack"
 )
 
-// site is a fresh installation in amqp mode, with the two programs in dir.
+// site is a new installation of Warren in a trial's database.
 type site struct {
-	cfg     warren.Config
-	client  *warren.Client
-	pool    *pgxpool.Pool
-	dir     string
-	address string
-	slots   int
-	started []*exec.Cmd
+	*trial
+	cfg    warren.Config
+	client *warren.Client
+	// server is set by serve.
+	server *server
 }
 
-// timeFeatures measures each feature once, in a database of its own.
-func timeFeatures(ctx context.Context, stack *devstack.Stack) error {
-	dir, err := os.MkdirTemp("", "warren-bench-")
-	if err != nil {
-		return err
+func openSite(ctx context.Context, t *trial, mode warren.Mode) (s *site, err error) {
+	// The level is the default's. Only the first few lines are shown, because some features fail thousands of jobs on purpose.
+	log := zerolog.New(os.Stderr).Level(zerolog.WarnLevel).Sample(&zerolog.BurstSampler{Burst: 2, Period: time.Minute})
+	s = &site{trial: t, cfg: warren.Config{
+		DatabaseURL: t.url, Mode: mode, Namespace: rand.Text(), Logger: &log,
+		AMQPURL: t.stack.RabbitMQ.AMQPURL(), STOMPURL: t.stack.RabbitMQ.STOMPURL(),
+	}}
+	if err := warren.Migrate(ctx, s.cfg); err != nil {
+		return nil, err
 	}
-	defer os.RemoveAll(dir)
-	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", dir, "./cmd/worker", "./cmd/producer")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the programs: %w\n%s", err, output)
+	if s.client, err = warren.Open(ctx, s.cfg); err != nil {
+		return nil, err
 	}
-	fmt.Printf("\nWarren's features in amqp mode, one run each\n\n%-48s %8s %8s\n", "", "jobs", "jobs/s")
-	for _, f := range features {
-		if !strings.Contains(f.name, *only) {
-			continue
-		}
-		err := inNewDatabase(ctx, stack.Postgres, func(url string, pool *pgxpool.Pool) (err error) {
-			s := &site{pool: pool, dir: dir, cfg: warren.Config{DatabaseURL: url, AMQPURL: stack.RabbitMQ.AMQPURL(), Namespace: rand.Text()}}
-			if err := warren.Migrate(ctx, s.cfg); err != nil {
-				return err
-			}
-			if s.client, err = warren.Open(ctx, s.cfg); err != nil {
-				return err
-			}
-			defer s.close()
-			rate, err := f.measure(ctx, s)
-			if err == nil {
-				fmt.Printf("%-48s %8d %8.0f\n", f.name, f.jobs, rate)
-			}
-			return err
-		})
+	t.atEnd(s.client.Close)
+	return s, nil
+}
+
+// trySite runs a trial of Warren alone, in amqp mode.
+func (l *lab) trySite(ctx context.Context, limit time.Duration, use func(context.Context, *site) error) error {
+	return l.try(ctx, limit, func(ctx context.Context, t *trial) error {
+		s, err := openSite(ctx, t, warren.ModeAMQP)
 		if err != nil {
-			return fmt.Errorf("%s: %w", f.name, err)
+			return err
 		}
-	}
-	return nil
+		return use(ctx, s)
+	})
 }
 
-func (s *site) close() {
-	for _, cmd := range s.started {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		_ = cmd.Wait() // it was only there to be timed
-	}
-	s.client.Close()
+func (s *site) enqueueMany(ctx context.Context, jobs, chunk, callers int, request func(n int) warren.Request) error {
+	return inChunks(jobs, chunk, callers, request, func(requests []warren.Request) error {
+		_, err := s.client.EnqueueMany(ctx, requests)
+		return err
+	})
 }
 
+type handler func(context.Context, *warren.Run[noopArgs]) error
+
+func succeed(context.Context, *warren.Run[noopArgs]) error { return nil }
+
+// work runs a worker in this process.
+func (s *site) work(ctx context.Context, slots int, handle handler) (stop func()) {
+	return s.background(ctx, func(ctx context.Context) error {
+		worker, err := s.client.NewWorker(warren.WorkerConfig{Concurrency: s.slots(slots)})
+		if err != nil {
+			return err
+		}
+		noop.Handle(worker, func(ctx context.Context, run *warren.Run[noopArgs]) error {
+			s.handle(run.Args)
+			return handle(ctx, run)
+		})
+		return worker.Run(ctx)
+	})
+}
+
+// drained waits until every job has ended.
+func (s *site) drained(ctx context.Context) error { return s.awaitOutcomes(ctx, warrenAMQP, 0) }
+
+// expectJobs fails unless exactly so many rows of the public view meet the condition.
+func (s *site) expectJobs(ctx context.Context, jobs int, condition string) error {
+	return s.expect(ctx, jobs, "select count(*) from warren.jobs where "+condition)
+}
+
+// command runs one of the lab's programs against the site. The settings of whoever runs the benchmark do not reach it.
 func (s *site) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(s.dir, program), args...)
-	cmd.Dir, cmd.Env = s.dir, append(os.Environ(),
-		"WARREN_DATABASE_URL="+s.cfg.DatabaseURL, "WARREN_AMQP_URL="+s.cfg.AMQPURL, "WARREN_NAMESPACE="+s.cfg.Namespace,
-		"WARREN_HTTP_ADDR="+s.address, "WARREN_ADMIN_TOKEN="+s.cfg.Namespace, fmt.Sprint("WARREN_CONCURRENCY=", s.slots))
+	cmd := exec.CommandContext(ctx, s.path(program), args...)
+	cmd.Dir = s.dir
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WARREN_") }),
+		"WARREN_DATABASE_URL="+s.cfg.DatabaseURL, "WARREN_AMQP_URL="+s.cfg.AMQPURL, "WARREN_NAMESPACE="+s.cfg.Namespace)
 	return cmd
 }
 
-func (s *site) start(ctx context.Context, program string, args ...string) error {
-	cmd := s.command(ctx, program, args...)
-	if err := cmd.Start(); err != nil {
-		return err
+// produce runs warren-producer to its end, and returns what it printed.
+func (s *site) produce(ctx context.Context, args ...string) ([]byte, error) {
+	output, err := s.command(ctx, stockProducer, args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return nil, fmt.Errorf("%s %s: %w: %s", stockProducer, args[0], err, exit.Stderr)
 	}
-	s.started = append(s.started, cmd)
-	return nil
+	return output, err
 }
 
-// until polls no more than a twentieth of the time, so as not to slow what it waits for.
-func (s *site) until(ctx context.Context, condition string, params ...any) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	for {
-		var met bool
-		began := time.Now()
-		if err := s.pool.QueryRow(ctx, condition, params...).Scan(&met); err != nil || met {
-			return err
-		}
-		time.Sleep(min(max(10*time.Millisecond, 20*time.Since(began)), 100*time.Millisecond))
-	}
+// workerProcess is a worker in a process of its own.
+type workerProcess struct {
+	program  string
+	args     []string
+	slots    int
+	settings []string // further environment variables
 }
 
-func (s *site) drained(ctx context.Context) error {
-	return s.until(ctx, "select not exists (select from warren.jobs where ended_at is null)")
+func (s *site) startProcess(ctx context.Context, w workerProcess) (*child, error) {
+	cmd := s.command(ctx, w.program, w.args...)
+	cmd.Env = slices.Concat(cmd.Env, w.settings, []string{fmt.Sprint("WARREN_CONCURRENCY=", w.slots)})
+	if w.program == goWorker { // the stock worker logs a line for each job
+		cmd.Stderr = os.Stderr
+	}
+	return s.spawn(ctx, cmd)
 }
 
-// whileWorking runs a Go worker until produce has returned and every job has ended.
-func (s *site) whileWorking(ctx context.Context, slots int, produce func() error) error {
-	working, stop := context.WithCancel(ctx)
-	var worker errgroup.Group
-	worker.Go(func() error { return warrenInstance{s.client}.work(working, slots, func() {}) })
-	err := produce()
-	if err == nil {
-		err = s.drained(ctx)
-	}
-	stop()
-	return errors.Join(err, worker.Wait())
-}
-
-// callers shares the jobs out among 32 goroutines.
-func callers(jobs int, call func(n int) error) error {
-	const count = 32
-	var group errgroup.Group
-	for first := range count {
-		group.Go(func() (err error) {
-			for n := first; n < jobs && err == nil; n += count {
-				err = call(n)
-			}
-			return err
-		})
-	}
-	return group.Wait()
+// awaitWorkers waits until so many workers have registered.
+func (s *site) awaitWorkers(ctx context.Context, count int) error {
+	return poll(ctx, 20*time.Millisecond, func() (bool, error) {
+		workers, err := s.client.Workers(ctx)
+		return len(workers) >= count, err
+	})
 }

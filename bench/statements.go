@@ -13,7 +13,7 @@ import (
 var statementSettings = []string{"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=all"}
 
 func resetStatements(ctx context.Context, conn *pgxpool.Pool) error {
-	_, err := conn.Exec(ctx, "create extension pg_stat_statements; select pg_stat_statements_reset()")
+	_, err := conn.Exec(ctx, "create extension if not exists pg_stat_statements; select pg_stat_statements_reset()")
 	return err
 }
 

@@ -48,7 +48,7 @@ type tuning struct {
 	// PollMillis is the peers' poll interval.
 	PollMillis int `json:"pollMillis"`
 
-	// The rest are graphile-worker's. LocalQueue also turns on its batching of outcomes.
+	// The rest are graphile-worker's. LocalQueue also turns on its batching of outcomes, and Pool is its worker's connections.
 	LocalQueue    int `json:"localQueue"`
 	RefetchMillis int `json:"refetchMillis"`
 	Pool          int `json:"pool"`

@@ -53,9 +53,12 @@ func drains() []workload {
 		name: "drain with 100 slots", better: higher, measure: drainOver(0),
 		metrics: []metric{{jobRate, versusPeers("3x River", higher, 3, riverSystem)}},
 		entrants: append(inEachMode(drainJobs, tuning{Slots: 100}),
-			entrant{riverSystem, 100_000, []tuning{{Slots: 100, PollMillis: 5, Chunk: chunk}}},
+			entrant{riverSystem, 100_000, []tuning{
+				{Slots: 100, PollMillis: 5, Chunk: chunk},
+				{Slots: 50, PollMillis: 5, Chunk: chunk, Workers: 2},
+			}},
 			// Its local queue claims beyond its slots.
-			entrant{graphileSystem, 150_000, []tuning{{Slots: 50, LocalQueue: 2000, Chunk: chunk, Workers: 2}}}),
+			entrant{graphileSystem, 200_000, []tuning{{Slots: 50, LocalQueue: 5000, Chunk: chunk, Workers: 2}}}),
 	}}
 }
 
@@ -75,7 +78,7 @@ func enqueues() []workload {
 		entrants: []entrant{
 			{warrenAMQP, 50_000, []tuning{{Slots: 100}, {Slots: 2000}}},
 			{riverSystem, 12_000, []tuning{{Slots: 100, PollMillis: 5}, {Slots: 2000, PollMillis: 100}}},
-			{graphileSystem, 8000, []tuning{
+			{graphileSystem, 5000, []tuning{
 				{Slots: 24, LocalQueue: 500},
 				{Slots: 24, LocalQueue: 500, RefetchMillis: 50},
 				{Slots: 24, LocalQueue: 500, RefetchMillis: 50, OwnProducer: true},
@@ -114,15 +117,14 @@ func serialDrains(marks *sheet) []workload {
 		metrics: []metric{{jobRate, aboveRiver}},
 		entrants: []entrant{
 			{warrenAMQP, 200_000, []tuning{{Slots: 2000}, {Slots: 10_000}}},
-			{graphileSystem, 30_000, []tuning{{Slots: 24, LocalQueue: 2000, PollMillis: 1}}},
+			{graphileSystem, 90_000, []tuning{{Slots: 24, LocalQueue: 2000, PollMillis: 1}}},
 		},
 	}, {
 		name: "keyed: one hot key", better: higher, measure: drainOver(1),
 		metrics: []metric{{jobRate, versusPeers("2x graphile-worker's named queue", higher, 2, graphileSystem)}},
 		entrants: []entrant{
 			{warrenAMQP, 3000, []tuning{{Slots: 10}}},
-			{graphileSystem, 1500, []tuning{
-				{Slots: 1, PollMillis: 1},
+			{graphileSystem, 3000, []tuning{
 				{Slots: 4, PollMillis: 1},
 				{Slots: 1, PollMillis: 1, Pool: 2}, // one connection listens, so on the other each fetch follows the last outcome
 			}},

@@ -57,7 +57,9 @@ func compareSystems(ctx context.Context, l *lab) {
 		}
 		for round := range l.rounds { // the systems take turns, so that a slow spell of the machine hits them all
 			field = slices.DeleteFunc(field, func(c *candidate) bool { return !w.run(ctx, l, c, round) })
-			field = w.winners(field)
+			if round == 0 {
+				field = w.winners(field)
+			}
 		}
 		w.tabulate(l.marks, field)
 	}

@@ -95,7 +95,7 @@ func fleetFeatures(l *lab) (fleets []feature) {
 		name, run := fmt.Sprintf("worker processes: %d, with 1,600 slots in all", processes), drainByFleet(processes, 1600/processes)
 		fleets = append(fleets,
 			drainFeature(name, 150_000, fill(plain), run),
-			drainFeature(name+", 10,000 keys", 60_000, fill(keyed(l.count(10_000))), run))
+			drainFeature(name+", 10,000 keys", 40_000, fill(keyed(l.count(10_000))), run))
 	}
 	return fleets
 }

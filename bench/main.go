@@ -52,8 +52,10 @@ func run(ctx context.Context, opts options) error {
 	}
 	began := time.Now()
 	for _, part := range parts {
-		part(ctx, l)
-		progress("%s so far", time.Since(began).Round(time.Second))
+		before := l.trials
+		if part(ctx, l); l.trials > before {
+			progress("%s so far", time.Since(began).Round(time.Second))
+		}
 	}
 	if l.trials == 0 {
 		return errors.New("-only and -systems leave nothing to measure")

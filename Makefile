@@ -6,11 +6,25 @@ TEST := go test -race -count=1 -p 1 -parallel 8
 NEWEST ?= /tmp/warren-newest-servers-$(shell id -u)
 FUZZ_TIME ?= 30s
 
-.PHONY: build servers demo test lint bench chaos test-matrix fuzz
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
+PREFIX ?= /usr/local
+DIST := dist
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# What an application may import. Unlike the binaries, it also compiles for Windows.
+LIBRARY := . $(wildcard ./warrentest ./warrenprom ./warrenotel)
+# graphile-worker, a peer in the benchmark, needs Node.js 22.18.
+NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a > 22 || a == 22 && b >= 18 ? 0 : 1)'
+
+.PHONY: build install dist servers demo test lint bench chaos test-matrix fuzz
 
 build: ## bin/warren-producer and bin/warren-worker
-	go build -o bin/warren-producer ./cmd/producer
-	go build -o bin/warren-worker ./cmd/worker
+	VERSION="$(VERSION)" scripts/build.sh bin
+
+install: ## both binaries and their completions, under PREFIX; DESTDIR is for packagers
+	@VERSION="$(VERSION)" DESTDIR="$(DESTDIR)" scripts/install.sh "$(PREFIX)"
+
+dist: ## an archive in DIST for each of PLATFORMS, and their checksums
+	@VERSION="$(VERSION)" scripts/dist.sh "$(DIST)" $(PLATFORMS)
 
 servers: ## install PostgreSQL and RabbitMQ if they are missing
 	@scripts/install-servers.sh
@@ -22,15 +36,20 @@ test: ## every test, with the race detector, against real servers
 	@scripts/install-servers.sh --for-tests
 	$(TEST) ./...
 
-lint: $(LINT) ## gofmt, go vet and golangci-lint, on code and tests
+lint: $(LINT) ## gofmt, go vet and golangci-lint, on code and tests; and that it compiles for macOS and Windows
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
 	cd bench && go vet ./...
+	GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go vet -trimpath ./...
+	cd bench && GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go vet -trimpath ./...
+	GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go build -trimpath $(LIBRARY)
 	$(LINT) run
 	cd bench && ../$(LINT) run
 
 bench: servers ## Warren beside River; BENCH_FLAGS=-h lists the options
-	cd bench && go run . $(BENCH_FLAGS)
+	@if ! $(NODE_IS_RECENT) 2>/dev/null && command -v micromamba >/dev/null && scripts/install-node.sh "$(CURDIR)/bin/node"; \
+		then PATH="$(CURDIR)/bin/node/bin:$$PATH"; fi; \
+		cd bench && go run . $(BENCH_FLAGS)
 
 chaos: servers ## a million jobs through 200 faults; CHAOS_FLAGS=-h lists the options
 	go run ./chaos $(CHAOS_FLAGS)

@@ -19,17 +19,32 @@ const module = "github.com/warrenjobs/warren"
 
 func TestAnAppRunsAJobWithThePackageFromAGitURL(t *testing.T) {
 	t.Parallel()
-	app := t.TempDir()
-	require.NoError(t, os.CopyFS(app, os.DirFS("testdata/app")))
 	env := slices.Concat(gitEnv, ownModuleCache(t), []string{
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository(t) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
-		"GOPRIVATE=" + module, "GONOPROXY=" + module, "GOWORK=off", "CGO_ENABLED=0",
+		"GOPRIVATE=" + module, "GONOPROXY=" + module,
 	})
-	run(t, app, env, "go", "mod", "init", "example.com/app")
-	run(t, app, env, "go", "get", module+"@main")
-	run(t, app, env, "go", "build", "-trimpath", "-ldflags=-s -w")
+	assertAppRuns(t, env, []string{"get", module + "@main"})
+}
 
-	assert.Equal(t, "succeeded \"Hello, git\"\n", run(t, app, []string{"WARREN_DATABASE_URL=" + testbed.EmptyDatabase(t)}, "./app"))
+func TestAnAppRunsAJobWithThePackageFromACheckout(t *testing.T) {
+	t.Parallel()
+	path, err := filepath.Abs(checkout)
+	require.NoError(t, err)
+	assertAppRuns(t, slices.Concat(gitEnv, ownModuleCache(t)),
+		[]string{"mod", "edit", "-require", module + "@v0.0.0", "-replace", module + "=" + path}, []string{"get", "."})
+}
+
+// assertAppRuns makes a module outside the checkout, gives it Warren with these go commands, and runs it.
+func assertAppRuns(t *testing.T, env []string, commands ...[]string) {
+	t.Helper()
+	app, env := t.TempDir(), slices.Concat(env, []string{"GOWORK=off", "CGO_ENABLED=0"})
+	require.NoError(t, os.CopyFS(app, os.DirFS("testdata/app")))
+	run(t, app, env, "go", "mod", "init", "example.com/app")
+	for _, args := range commands {
+		run(t, app, env, "go", args...)
+	}
+	run(t, app, env, "go", "build", "-trimpath", "-ldflags=-s -w")
+	assert.Equal(t, "succeeded \"Hello, world\"\n", run(t, app, []string{"WARREN_DATABASE_URL=" + testbed.EmptyDatabase(t)}, "./app"))
 }
 
 // gitEnv keeps git off the network and away from the user's settings. With a fixed date, the same tree makes the same

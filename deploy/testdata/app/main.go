@@ -34,7 +34,7 @@ func run() error {
 		return err
 	}
 	defer client.Close()
-	enqueued, err := client.Enqueue(ctx, greet.Request("git"))
+	enqueued, err := client.Enqueue(ctx, greet.Request("world"))
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package server is the HTTP API. It uses only Warren's public API.
+// Package server serves the HTTP API under /v1 and the dashboard beside it. It uses only Warren's public API.
 package server
 
 import (
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/server/dashboard"
 )
 
 const (
@@ -41,7 +42,11 @@ func Serve(ctx context.Context, listener net.Listener, client *warren.Client, to
 	s.routeControl()
 	s.routeFleet()
 	describeShapes(s.api.OpenAPI().Components.Schemas)
-	mux.HandleFunc("/", noSuchPath)
+	mux.HandleFunc("/v1", noSuchPath)
+	mux.HandleFunc("/v1/", noSuchPath)
+	pages := dashboard.New(client, tokens.Admin, log)
+	defer pages.Close()
+	mux.Handle("/", pages)
 
 	httpServer := &http.Server{
 		Handler: mux, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: requestTimeout + bodyTimeout,

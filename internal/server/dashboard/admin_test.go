@@ -28,15 +28,16 @@ func TestInABrowser(t *testing.T) {
 	t.Parallel()
 	browser := startBrowser(t)
 	for name, story := range map[string]func(*testing.T, tab){
-		"signing in returns to the page that was asked for":    signInAndOut,
-		"a live update keeps what the admin is doing":          liveUpdate,
-		"a page says when it has lost touch":                   lostTouch,
-		"the keyboard finds a job, why it waits, and cancels":  byKeyboard,
-		"jobs are cancelled and retried in bulk":               inBulk,
-		"a key shows what ran, waited and was superseded":      keyTimeline,
-		"markup in any field of a job stays text":              markup,
-		"the look follows the system and fits a narrow window": look,
-		"a page on another port cannot make it act":            anotherOrigin,
+		"signing in returns to the page that was asked for":     signInAndOut,
+		"a live update keeps what the admin is doing":           liveUpdate,
+		"a slow read leaves a placeholder that fills by itself": slowRead,
+		"a page says when it has lost touch":                    lostTouch,
+		"the keyboard finds a job, why it waits, and cancels":   byKeyboard,
+		"jobs are cancelled and retried in bulk":                inBulk,
+		"a key shows what ran, waited and was superseded":       keyTimeline,
+		"markup in any field of a job stays text":               markup,
+		"the look follows the system and fits a narrow window":  look,
+		"a page on another port cannot make it act":             anotherOrigin,
 	} {
 		t.Run(name, func(t *testing.T) { story(t, newTab(browser, newSite(t))) })
 	}
@@ -77,6 +78,20 @@ func liveUpdate(t *testing.T, b tab) {
 	b.run(`getSelection().selectAllChildren(document.querySelector("#job-29 .id"))`)
 	b.sees("tbody tr:first-of-type", "41")
 	assert.Equal(t, "29", eval[string](b, "getSelection().toString()"))
+}
+
+func slowRead(t *testing.T, b tab) {
+	b.Put(warren.Request{Kind: "rare"})
+	b.enter()
+	obstacle := b.Begin()
+	_, err := obstacle.Exec(t.Context(), "lock table warren.ended_job")
+	require.NoError(t, err)
+	b.do(chromedp.Navigate(b.origin + "/matching/cancel?kind=rare"))
+	b.sees(`[aria-busy="true"]`, "Searching…")
+	assert.Zero(t, b.count("#confirmed"))
+	require.NoError(t, obstacle.Rollback(t.Context()))
+	b.sees("#confirmed", "Cancel 1 job")
+	assert.Zero(t, b.count("[aria-busy]"))
 }
 
 func lostTouch(t *testing.T, b tab) {
@@ -133,6 +148,7 @@ func inBulk(t *testing.T, b tab) {
 	b.load(click("#tick-all"), click("#job-1 input"), click("#retry-ticked"))
 	b.sees("#notice", "Retried 2 of 3 jobs.")
 	b.load(click("#retry-all"))
+	b.sees("h1", "Retry 1 job?")
 	b.load(click("#confirmed"))
 	for _, id := range ids[:3] {
 		assert.Len(t, b.Chain(id), 2)

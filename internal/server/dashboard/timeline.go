@@ -2,13 +2,12 @@ package dashboard
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/warrenjobs/warren"
 )
 
-// timeline lays the attempts on one key along one axis of time, the oldest first.
+// timeline lays the attempts on one key along one axis of time.
 type timeline struct {
 	From, To time.Time
 	Lanes    []lane
@@ -25,7 +24,7 @@ type span struct {
 	X, Width     float64
 }
 
-// newTimeline takes jobs, the newest first, as they stood at now.
+// newTimeline takes jobs as they stood at now.
 func newTimeline(jobs []warren.Job, now time.Time) (t timeline) {
 	for i, job := range jobs {
 		if i == 0 || job.EnqueuedAt.Before(t.From) {
@@ -33,7 +32,7 @@ func newTimeline(jobs []warren.Job, now time.Time) (t timeline) {
 		}
 		t.To = later(t.To, later(job.EnqueuedAt, cmp.Or(job.EndedAt, now)))
 	}
-	for _, job := range slices.Backward(jobs) {
+	for _, job := range jobs {
 		t.Lanes = append(t.Lanes, lane{job, t.spans(job, cmp.Or(job.EndedAt, now))})
 	}
 	return t

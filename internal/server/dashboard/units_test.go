@@ -42,6 +42,6 @@ func TestATimelinePlacesEachPartOfALifeOnTheAxis(t *testing.T) {
 		{State: warren.StateRunning, EnqueuedAt: at(0), NotBefore: at(10), StartedAt: at(40)},
 	}, at(100))
 	assert.Equal(t, []span{{"scheduled", "not due for 10 s", 0, 10}, {"waiting", "waited 30 s", 10, 30}, {"running", "ran 1 min", 40, 60}},
-		drawn.Lanes[0].Spans)
-	assert.Equal(t, []span{{"waiting", "waited 50 s", 50, 50}}, drawn.Lanes[1].Spans)
+		drawn.Lanes[1].Spans)
+	assert.Equal(t, []span{{"waiting", "waited 50 s", 50, 50}}, drawn.Lanes[0].Spans)
 }

@@ -13,18 +13,23 @@ create type warren.request as (
     after bigint[] -- ids, or minus positions
 );
 
--- Why a request is refused, or null. Each reason begins with the field at fault.
+create function warren.is_kind(name text) returns boolean language sql immutable as $$ select name !~ '[\x01-\x1f\x7f]' $$;
+create function warren.is_queue(name text) returns boolean language sql immutable as $$ select name !~ '[^A-Za-z0-9_.:-]' $$;
+
+-- Why a request is refused, or null. Each reason begins with the field at fault. well_spelt says that the call's kinds
+-- and queues have all passed already: a pattern costs far less for their joined text than for each.
 create function warren.refusal(
     kind text, args_size integer, queue text, key text, latest boolean, priority integer, delay interval,
-    not_before timestamptz, max_retries integer, timeout interval, metadata json, idempotency_key text, batch text
+    not_before timestamptz, max_retries integer, timeout interval, metadata json, idempotency_key text, batch text,
+    well_spelt boolean
 ) returns text language sql stable as $$
     select case
         when kind is null or kind = '' then 'kind is required'
         when octet_length(kind) > 128 then 'kind is longer than the limit of 128 bytes'
-        when kind ~ '[\x01-\x1f\x7f]' then 'kind must not contain control characters'
+        when not well_spelt and not warren.is_kind(kind) then 'kind must not contain control characters'
         when args_size > 8388608 then 'args must be within the limit of 8 MiB'
         when octet_length(queue) > 128 then 'queue is longer than the limit of 128 bytes'
-        when queue <> 'default' and queue !~ '^[A-Za-z0-9_.:-]+$'
+        when queue = '' or not well_spelt and not warren.is_queue(queue)
             then 'queue must be made of ASCII letters, digits and _ . : -'
         when key = '' then 'key must not be empty'
         when octet_length(key) > 1024 then 'key is longer than the limit of 1024 bytes'
@@ -73,7 +78,7 @@ language sql immutable as $$ select idempotency_key like 'warren.submit:%' and o
 
 -- The kind that a refused request is kept under, and whose idempotency keys it shares.
 create function warren.scope(kind text) returns text language sql stable as $$
-    select case when warren.refusal(kind, null, null, null, null, null, null, null, null, null, null, null, null) is null
+    select case when warren.refusal(kind, null, null, null, null, null, null, null, null, null, null, null, null, false) is null
                 then kind else 'warren.rejected' end
 $$;
 

@@ -13,7 +13,9 @@
 create type warren.outcome as (
     id bigint, token bigint, key text, verdict text, result json, error text,
     delay interval, -- until the next run; null for the usual backoff
-    superseded_by bigint
+    superseded_by bigint,
+    -- It stands for so many more runs without keys, whose ids and tokens follow on from its own.
+    more integer
 );
 
 create function warren.backoff(retries integer, retry_delay interval) returns interval
@@ -54,7 +56,7 @@ begin
     with ended as (
         delete from warren.live_job j
         using unnest(outcomes) o
-        where j.id between o.id and o.id and j.token = o.token
+        where j.id between o.id and o.id + o.more and j.token = o.token + (j.id - o.id)
         returning -- first what most readers of this need, so that they unpack no more of the row
             case when not j.completed and not j.cancelling and o.verdict = 'failed' and j.retries < j.max_retries
                  then nextval('warren.job_id') end as next_job_id,
@@ -132,8 +134,8 @@ begin
     ended := warren.end_jobs(outcomes, retry_delay);
     notices := ended.notices;
     completed := ended.completed_ids;
-    if coalesce(cardinality(ended.stored), 0) < cardinality(outcomes) then
-        refused := array(select id from unnest(outcomes) except all select unnest(ended.stored));
+    if coalesce(cardinality(ended.stored), 0) < (select sum(1 + more) from unnest(outcomes)) then
+        refused := array(select generate_series(id, id + more) from unnest(outcomes) except all select unnest(ended.stored));
     end if;
 
     if keys <> '{}' then
@@ -146,7 +148,7 @@ end $$;
 -- A worker's outcomes. refused has the ids of runs that were taken back; busy has tokens.
 create procedure warren.finish(
     ids bigint[], tokens bigint[], keys text[], verdicts text[], results json[], errors text[], delays interval[],
-    retry_delay interval, out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notices
+    mores integer[], retry_delay interval, out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notices
 ) language plpgsql as $$
 declare
     ended record;
@@ -154,9 +156,9 @@ declare
 begin
     call warren.begin_work(moves_jobs => true);
     ended := warren.end_runs(array(
-        select (id, token, key, verdict, result, error, delay, null)::warren.outcome
-        from unnest(ids, tokens, keys, verdicts, results, errors, delays)
-            as u (id, token, key, verdict, result, error, delay)
+        select (id, token, key, verdict, result, error, delay, null, coalesce(more, 0))::warren.outcome
+        from unnest(ids, tokens, keys, verdicts, results, errors, delays, mores)
+            as u (id, token, key, verdict, result, error, delay, more)
         order by id -- as claims go: one that lost the race for these jobs locks them all the same
     ), retry_delay);
     refused := ended.refused;

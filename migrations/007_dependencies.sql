@@ -36,7 +36,7 @@ begin
     select array(select distinct on (job_id)
                         (job_id, 0, null, 'cancelled', null,
                          format('job %s, which it was to run after, %s', link, replace(fate, 'cancelled', 'was cancelled')),
-                         null, null)::warren.outcome
+                         null, null, 0)::warren.outcome
                  from edge where fate not in ('live', 'succeeded', 'changing')),
            array(select distinct job_id from edge where fate = 'changing')
     into doomed, unsure;

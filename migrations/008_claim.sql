@@ -2,12 +2,13 @@
 -- +goose Up
 -- +goose StatementBegin
 
--- Claimed jobs, as their worker gets them.
+-- Claimed jobs, as their worker gets them. The arrays from rare_id on have only the jobs that set any of those fields.
 create type warren.runs as (
-    id bigint[], token bigint[], first_job_id bigint[], previous_job_id bigint[], enqueued_at timestamptz[],
-    not_before timestamptz[], started_at timestamptz[], timeout interval[], max_retries integer[], retries integer[],
-    args_size integer[], priority smallint[], latest boolean[], kind text[], queue text[], key text[], args json[],
-    metadata json[], idempotency_key text[], batch text[], after text[]
+    started_at timestamptz[], -- one for all
+    id bigint[], token bigint[], enqueued_at timestamptz[], not_before timestamptz[], max_retries integer[],
+    priority smallint[], kind text[], queue text[], key text[], args json[],
+    rare_id bigint[], first_job_id bigint[], previous_job_id bigint[], timeout interval[], retries integer[],
+    args_size integer[], latest boolean[], metadata json[], idempotency_key text[], batch text[], after text[]
 );
 
 create function warren.args_of(chain bigint) returns json language plpgsql stable set enable_seqscan = off as $$
@@ -34,6 +35,13 @@ begin
     end if;
     return w;
 end $$;
+
+-- The stretches of consecutive ids in an array, each with the position of its first. Jobs that were enqueued together
+-- tend to be claimed together, and one walk along the index costs far less than a descent for each.
+create function warren.spans(ids bigint[]) returns table (low bigint, high bigint, n bigint) language sql immutable as $$
+    select id, id + (lead(n, 1, cardinality(ids) + 1::bigint) over () - n - 1), n
+    from unnest(ids) with ordinality u (id, n) where id - 1 is distinct from ids[n - 1]
+$$;
 
 -- A waiting job at position n of the ids that a worker offers to run.
 create type warren.offer as (n integer, id bigint, queue text, key text, supersedes bigint[]);
@@ -106,46 +114,55 @@ begin
     end if;
 end $$;
 
--- Marks jobs as running, and gives the keyed ones their locked keys.
-create function warren.start_jobs(w warren.worker, starting warren.offer[], keyed boolean) returns warren.runs
+-- Marks jobs as running, in the order of their ids.
+create function warren.start_jobs(w warren.worker, ids bigint[]) returns warren.runs
 language plpgsql as $$
 declare
     moment constant timestamptz := clock_timestamp();
     runs warren.runs;
-    superseded warren.outcome[];
 begin
     with started as (
         update warren.live_job j
         set token = nextval('warren.run_token'), worker = w.id, started_at = moment, parked = false,
             max_retries = coalesce(j.max_retries, w.max_retries[array_position(w.kinds, j.kind)])
-        where j.id = any (array(select id from unnest(starting))) and j.token = 0 and j.not_before <= moment
-          and not j.paused
-        returning id, token, first_job_id, previous_job_id, enqueued_at, not_before, started_at, timeout, max_retries,
-                  retries, args_size, priority, latest, kind, queue, key, args, metadata, idempotency_key, batch, after
+        from (select low, high from warren.spans(ids) order by low) span
+        where j.id between low and high and j.token = 0 and j.not_before <= moment and not j.paused
+        returning j.latest or j.args is null
+                      or num_nonnulls(first_job_id, timeout, metadata, idempotency_key, batch, after) > 0 as rare,
+                  id, token, enqueued_at, not_before, max_retries, priority, kind, queue, key, args,
+                  first_job_id, previous_job_id, timeout, retries, args_size, latest, metadata, idempotency_key, batch, after
     )
-    select array_agg(id), array_agg(token), array_agg(first_job_id), array_agg(previous_job_id),
-           array_agg(enqueued_at), array_agg(not_before), array_agg(started_at), array_agg(timeout),
-           array_agg(max_retries), array_agg(retries), array_agg(args_size), array_agg(priority), array_agg(latest),
-           array_agg(kind), array_agg(queue), array_agg(key),
+    select array[moment], array_agg(id), array_agg(token), array_agg(enqueued_at), array_agg(not_before),
+           array_agg(max_retries), array_agg(priority), array_agg(kind), array_agg(queue), array_agg(key),
            -- Args above 16 KiB are left out: the worker fetches those as its memory allows.
            array_agg(coalesce(args, case when args_size <= 16384 then warren.args_of(coalesce(first_job_id, id)) end)),
-           array_agg(metadata), array_agg(idempotency_key), array_agg(batch), array_agg(array_to_json(after)::text)
+           array_agg(id) filter (where rare), array_agg(first_job_id) filter (where rare),
+           array_agg(previous_job_id) filter (where rare), array_agg(timeout) filter (where rare),
+           array_agg(retries) filter (where rare), array_agg(args_size) filter (where rare),
+           array_agg(latest) filter (where rare), array_agg(metadata) filter (where rare),
+           array_agg(idempotency_key) filter (where rare), array_agg(batch) filter (where rare),
+           array_agg(array_to_json(after)::text) filter (where rare)
     into runs
     from started;
 
-    if keyed then
-        update warren.record_lock l
-        set token = r.token, job_id = r.id, holder = w.id, queued_at = r.not_before, since = moment, expires_at = null
-        from unnest(runs.id, runs.token, runs.key, runs.not_before) r (id, token, key, not_before)
-        where l.key between r.key and r.key;
-
-        superseded := array(select (old, 0, s.key, 'superseded', null, null, null, s.id)::warren.outcome
-                            from unnest(starting) s, unnest(s.supersedes) old where s.supersedes is not null);
-        if cardinality(superseded) > 0 then
-            perform warren.end_jobs(superseded, w.retry_delay);
-        end if;
-    end if;
     return runs;
+end $$;
+
+-- Gives the runs their locked keys, and ends the jobs that they supersede.
+create function warren.hand_over_keys(w warren.worker, runs warren.runs, started warren.offer[]) returns void
+language plpgsql as $$
+declare
+    superseded constant warren.outcome[] := array(
+        select (old, 0, s.key, 'superseded', null, null, null, s.id, 0)::warren.outcome
+        from unnest(started) s, unnest(s.supersedes) old where s.supersedes is not null);
+begin
+    update warren.record_lock l
+    set token = r.token, job_id = r.id, holder = w.id, queued_at = r.not_before, since = runs.started_at[1], expires_at = null
+    from unnest(runs.id, runs.token, runs.key, runs.not_before) r (id, token, key, not_before)
+    where l.key between r.key and r.key;
+    if cardinality(superseded) > 0 then
+        perform warren.end_jobs(superseded, w.retry_delay);
+    end if;
 end $$;
 
 -- Goes through ids in order until it has seen look waiting jobs, and starts at most slots of them.
@@ -160,6 +177,8 @@ create function warren.claim_jobs(
 #variable_conflict use_column
 declare
     moment constant timestamptz := clock_timestamp();
+    ungated bigint[];    -- these need only a slot
+    ungated_at bigint[]; -- their positions
     startable warren.offer[];
     keyed warren.offer[];
     not_now integer[];
@@ -168,19 +187,23 @@ declare
     gate record;
     room record;
 begin
-    select array_agg((n, id, queue, null, null)::warren.offer) filter (where ready and key is null and not pending),
-           array_agg((n, id, queue, key, null)::warren.offer) filter (where ready and key is not null and not pending),
-           array_agg(id) filter (where ready and pending),
-           array_agg(n) filter (where not ready),
+    select array_agg(id) filter (where next_gate = 0), array_agg(n) filter (where next_gate = 0),
+           array_agg(n) filter (where next_gate = 1),
+           array_agg(id) filter (where next_gate = 2),
+           array_agg((n, id, queue, key, null)::warren.offer) filter (where next_gate = 3),
+           array_agg((n, id, queue, null, null)::warren.offer) filter (where next_gate = 4),
            count(*), case when count(*) = look then max(n) else cardinality(ids) end
-    into startable, keyed, dependants, not_now, waiting, examined
+    into ungated, ungated_at, not_now, dependants, keyed, startable, waiting, examined
     from (
-        select o.n, j.id, j.queue, j.key, j.pending,
-               j.not_before <= moment and j.kind = any (w.kinds) and j.queue = any (w.queues) as ready
-        from unnest(ids) with ordinality o (id, n),
-             lateral (select id, key, kind, queue, not_before, token, parked, paused, pending from warren.live_job
-                      where id = o.id offset 0) j
-        where j.token = 0 and not j.parked and not j.paused
+        select span.n + (j.id - low) as n, j.id, j.queue, j.key,
+               case when not (j.not_before <= moment and j.kind = any (w.kinds) and j.queue = any (w.queues)) then 1
+                    when j.pending then 2
+                    when j.key is not null then 3
+                    when j.queue = any (limited) then 4
+                    else 0 end as next_gate
+        from warren.spans(ids) span,
+             lateral (select id, key, kind, queue, not_before, pending from warren.live_job
+                      where id between low and high and token = 0 and not parked and not paused order by id offset 0) j
         limit look
     ) offered;
 
@@ -200,15 +223,20 @@ begin
             limited := null;
         end if;
     end if;
-    if cardinality(startable) > slots then
-        examined := startable[slots + 1].n - 1;
-        startable := startable[:slots];
+    if coalesce(cardinality(ungated), 0) + coalesce(cardinality(startable), 0) > slots then
+        examined := (select n - 1 from unnest(ungated_at || array(select n::bigint from unnest(startable))) n
+                     order by n offset slots limit 1);
+        ungated := array(select id from unnest(ungated, ungated_at) u (id, n) where n <= examined);
+        startable := array(select o from unnest(startable) o where n <= examined);
     end if;
     if cardinality(startable) > 0 then
-        runs := warren.start_jobs(w, startable, keyed is not null);
+        runs := warren.start_jobs(w, ungated || array(select id from unnest(startable) order by id));
+    elsif cardinality(ungated) > 0 then
+        runs := warren.start_jobs(w, ungated);
     end if;
 
     if keyed is not null then
+        perform warren.hand_over_keys(w, runs, startable);
         update warren.live_job set parked = true where id = any (gate.to_park) and token = 0;
         parked := cardinality(gate.to_park);
         notices := notices || warren.release_keys(array(select unnest(gate.locked) except select unnest(runs.key)));

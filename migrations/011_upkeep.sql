@@ -64,7 +64,7 @@ begin
         outcomes := array(
             select (id, token, key, 'failed', null, format('worker %s was lost while it ran the job', w.id),
                     warren.backoff(retries, w.retry_delay) + random() * greatest('1 s', least(retries, 10) * w.lease),
-                    null)::warren.outcome
+                    null, 0)::warren.outcome
             from warren.live_job where id = any (running) and worker = w.id for update skip locked);
         ended := warren.end_runs(outcomes, w.retry_delay);
         announce := announce || ended.notices;

@@ -43,7 +43,7 @@ begin
     into queues, notices
     from marked;
     if action = 'cancel' then
-        notices := (warren.end_jobs(array(select (id, 0, null, 'cancelled', null, null, null, null)::warren.outcome
+        notices := (warren.end_jobs(array(select (id, 0, null, 'cancelled', null, null, null, null, 0)::warren.outcome
                                           from unnest(held) id), '0')).notices;
     end if;
     perform warren.join_lines(keys, clock_timestamp());

@@ -30,6 +30,8 @@ type Handler struct {
 type Run struct {
 	*store.Run
 	Worker string
+	// Timeout is the job's own, or else its kind's.
+	Timeout time.Duration
 
 	ctx           context.Context //nolint:containedctx // a run's life is its context's
 	cancel        context.CancelCauseFunc
@@ -127,7 +129,7 @@ func (w *Worker) execute(run *Run) {
 	if ctx.Err() != nil {
 		return
 	}
-	if run.Timeout = cmp.Or(run.Timeout, handler.Timeout); run.Timeout > 0 {
+	if run.Timeout = cmp.Or(run.Rare.Timeout, handler.Timeout); run.Timeout > 0 {
 		run.pause.startClock(run.Timeout, func() { run.interrupt(fmt.Errorf("%w after %s", ErrTimeout, run.Timeout)) })
 		defer run.pause.stopClock()
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 const (
-	relayInterval   = 20 * time.Millisecond
+	relayPause      = 5 * time.Millisecond // lets a stream of commits gather
+	relayStandby    = 100 * time.Millisecond
+	relayPatience   = 500 * time.Millisecond
 	inspectInterval = 5 * time.Second
 	tidyInterval    = time.Minute
 	warnInterval    = time.Minute
@@ -47,32 +49,29 @@ func (w *Worker) rescue(ctx context.Context) {
 // does it for all. If even that one has no broker, it just keeps the outbox empty: the sweeps find those jobs.
 func (w *Worker) relay(ctx context.Context) {
 	database := w.newTrouble("relay jobs from the outbox")
-	idle := w.cfg.PollInterval
-	if w.feed != nil {
-		idle = 2 * relayInterval
-	}
 	emptied := time.Now()
-	for pause := idle; wake.Sleep(ctx, pause); {
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 		began, up := time.Now(), w.broker.Publisher.Up()
-		if pause = idle; !w.lease.state().leads || !up && began.Sub(emptied) < w.cfg.PollInterval {
+		if pause = relayStandby; !w.lease.state().leads || !up && began.Sub(emptied) < w.cfg.PollInterval {
 			continue
 		}
 		relayed := 0
 		err := database.try(ctx, func(ctx context.Context) error {
-			notices, err := w.store.Relay(ctx)
+			var patience time.Duration
+			if up {
+				patience = relayPatience
+			}
+			notices, err := w.store.Relay(ctx, patience)
 			if relayed = len(notices); up {
 				w.broker.publish(notices)
 			}
 			return err
 		})
-		switch {
+		switch pause = 0; {
 		case err != nil:
 			database.rest(ctx)
-		case relayed >= 1000:
-			pause = 0
-		default:
-			// Slow down if the outbox has become slow to read, as it does under an old snapshot.
-			emptied, pause = began, min(max(relayInterval, 5*time.Since(began)), time.Second)
+		case relayed < 1000:
+			emptied, pause = began, relayPause
 		}
 	}
 }

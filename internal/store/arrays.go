@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -40,37 +41,59 @@ type record[T any] interface {
 	fields() []any
 }
 
-// records is a scan target that turns one such value, in binary format, into rows. A null leaves its field zero.
-type records[T any, P record[T]] struct{ into *[]T }
+// composite is a scan target for a value of such a type, in binary format.
+type composite func(*arrays) error
 
-func recordsInto[T any, P record[T]](into *[]T) records[T, P] { return records[T, P]{into} }
+// arrays goes through the fields of a composite.
+type arrays struct {
+	*pgtype.CompositeBinaryScanner
+	types *pgtype.Map
+}
 
-func (r records[T, P]) Scan(src any) error {
-	composite, _ := src.([]byte) // nil for a null, which has no rows
+var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
+
+func (read composite) Scan(src any) error {
+	encoded, _ := src.([]byte)
+	if encoded == nil { // a null has no rows
+		return nil
+	}
+	types := typeMaps.Get().(*pgtype.Map)
+	defer typeMaps.Put(types)
+	return read(&arrays{pgtype.NewCompositeBinaryScanner(types, encoded), types})
+}
+
+func recordsInto[T any, P record[T]](into *[]T) composite {
+	return func(from *arrays) (err error) {
+		*into, err = readRecords[T, P](from)
+		return err
+	}
+}
+
+// readRecords turns the next arrays into rows. A null leaves its field zero.
+func readRecords[T any, P record[T]](from *arrays) ([]T, error) {
 	var row, zero T
 	fields := P(&row).fields()
 	columns := make([]array, len(fields))
 	plans := make([]pgtype.ScanPlan, len(fields))
-	types := pgtype.NewMap()
-	scanner := pgtype.NewCompositeBinaryScanner(types, composite)
-	for i := 0; i < len(fields) && scanner.Next() && scanner.Bytes() != nil; i++ {
-		columns[i] = openArray(scanner.Bytes())
-		plans[i] = types.PlanScan(columns[i].elementOID, pgtype.BinaryFormatCode, fields[i])
+	for i := 0; i < len(fields) && from.Next(); i++ {
+		if columns[i] = openArray(from.Bytes()); columns[i].length > 0 {
+			plans[i] = from.types.PlanScan(columns[i].elementOID, pgtype.BinaryFormatCode, fields[i])
+		}
 	}
-	*r.into = make([]T, columns[0].length)
-	for n := range *r.into {
+	rows := make([]T, columns[0].length)
+	for n := range rows {
 		for i := range columns {
 			element, err := columns[i].next()
 			if element != nil {
 				err = plans[i].Scan(element, fields[i])
 			}
 			if err != nil {
-				return fmt.Errorf("field %d of %T: %w", i+1, row, err)
+				return nil, fmt.Errorf("field %d of %T: %w", i+1, row, err)
 			}
 		}
-		(*r.into)[n], row = row, zero
+		rows[n], row = row, zero
 	}
-	return nil
+	return rows, nil
 }
 
 // array reads the elements of a one-dimensional array in binary format, one by one and in place.
@@ -87,6 +110,9 @@ func openArray(src []byte) array {
 		return array{}
 	}
 	length := min(int64(binary.BigEndian.Uint32(src[12:])), int64(len(src)))
+	if length == 0 {
+		return array{}
+	}
 	return array{elementOID: binary.BigEndian.Uint32(src[8:]), length: int(length), rest: src[20:]}
 }
 

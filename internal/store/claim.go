@@ -8,34 +8,68 @@ import (
 
 // Run is a job that a worker has claimed.
 type Run struct {
-	ID             int64
-	Token          int64 // fences the run, and the record lock if the job has a key
+	ID         int64
+	Token      int64 // fences the run, and the record lock if the job has a key
+	EnqueuedAt time.Time
+	NotBefore  time.Time
+	StartedAt  time.Time
+	MaxRetries int
+	Priority   int16
+	Kind       string
+	Queue      string
+	Key        string
+	Args       []byte // nil if they are large: see Store.Args
+	*Rare             // never nil, but shared among the runs that have none of it
+}
+
+// Rare is the fields that most jobs leave zero.
+type Rare struct {
+	jobID          int64
 	FirstJobID     int64 // 0 in a chain's first link
 	PreviousJobID  int64
-	EnqueuedAt     time.Time
-	NotBefore      time.Time
-	StartedAt      time.Time
 	Timeout        time.Duration
-	MaxRetries     int
 	Retries        int
 	ArgsSize       int32
-	Priority       int16
 	Latest         bool
-	Kind           string
-	Queue          string
-	Key            string
-	Args           []byte // nil if they are large: see Store.Args
 	Metadata       []byte
 	IdempotencyKey string
 	Batch          string
 	After          string // a JSON array
 }
 
+var nothingRare = &Rare{}
+
 func (r *Run) fields() []any {
+	return []any{&r.ID, &r.Token, &r.EnqueuedAt, &r.NotBefore, &r.MaxRetries, &r.Priority, &r.Kind, &r.Queue, &r.Key, &r.Args}
+}
+
+func (r *Rare) fields() []any {
 	return []any{
-		&r.ID, &r.Token, &r.FirstJobID, &r.PreviousJobID, &r.EnqueuedAt, &r.NotBefore, &r.StartedAt, &r.Timeout,
-		&r.MaxRetries, &r.Retries, &r.ArgsSize, &r.Priority, &r.Latest, &r.Kind, &r.Queue, &r.Key, &r.Args, &r.Metadata,
+		&r.jobID, &r.FirstJobID, &r.PreviousJobID, &r.Timeout, &r.Retries, &r.ArgsSize, &r.Latest, &r.Metadata,
 		&r.IdempotencyKey, &r.Batch, &r.After,
+	}
+}
+
+type start struct{ at time.Time }
+
+func (s *start) fields() []any { return []any{&s.at} }
+
+// runsInto is a scan target for a warren.runs.
+func runsInto(into *[]Run) composite {
+	return func(arrays *arrays) error {
+		starts, startsErr := readRecords[start](arrays)
+		runs, runsErr := readRecords[Run](arrays)
+		rare, rareErr := readRecords[Rare](arrays)
+		if err := cmp.Or(startsErr, runsErr, rareErr); err != nil {
+			return err
+		}
+		for i := range runs {
+			if runs[i].StartedAt, runs[i].Rare = starts[0].at, nothingRare; len(rare) > 0 && rare[0].jobID == runs[i].ID {
+				runs[i].Rare, rare = &rare[0], rare[1:]
+			}
+		}
+		*into = runs
+		return nil
 	}
 }
 
@@ -65,7 +99,7 @@ type Claimed struct {
 func (s *Store) Claim(ctx context.Context, c Claimant, ids []int64) (got Claimed, err error) {
 	err = s.queryRow(ctx, "call warren.claim($1, $2, $3, $4, $5, null, null, null, null, null, null, null)",
 		c.Worker, c.Epoch, c.Slots, c.Look, ids,
-	).Scan(recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, &got.Unknown, recordsInto(&got.Notices), &got.OpensIn)
+	).Scan(runsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, &got.Unknown, recordsInto(&got.Notices), &got.OpensIn)
 	return got, wrap("claim jobs", err)
 }
 
@@ -73,7 +107,7 @@ func (s *Store) Claim(ctx context.Context, c Claimant, ids []int64) (got Claimed
 func (s *Store) Sweep(ctx context.Context, c Claimant, bookmark string) (got Claimed, next string, err error) {
 	err = s.queryRow(ctx, "call warren.sweep($1, $2, $3, $4, $5, null, null, null, null, null, null)",
 		c.Worker, c.Epoch, c.Slots, c.Look, nullIfEmpty(bookmark),
-	).Scan(&next, recordsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, recordsInto(&got.Notices), &got.OpensIn)
+	).Scan(&next, runsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, recordsInto(&got.Notices), &got.OpensIn)
 	return got, next, wrap("sweep for jobs", err)
 }
 
@@ -95,7 +129,7 @@ func (s *Store) Adopt(ctx context.Context, worker string, knownTokens []int64) (
 	}
 	runs := make([]Run, len(ids))
 	for i := range runs {
-		runs[i] = Run{ID: ids[i], Token: tokens[i], Key: keys[i]}
+		runs[i] = Run{ID: ids[i], Token: tokens[i], Key: keys[i], Rare: nothingRare}
 	}
 	return *epoch, runs, nil
 }

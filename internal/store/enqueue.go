@@ -146,25 +146,37 @@ func FirstBatch(requests []Request) (n int) {
 
 func enqueue(ctx context.Context, tx Tx, requests []Request, mode enqueueMode) ([]Answer, error) {
 	const sql = `
-		select coalesce(id, 0), duplicate, coalesce(refusal, ''), queue_full, queue, coalesce(priority, 0::smallint),
+		select n, job_ids, duplicate, coalesce(refusal, ''), queue_full, queue, case when refusal is null then priority else 0 end,
 		       coalesce(date_part('epoch', wait), 0)
 		from warren.enqueue_jobs($1, $2::text[]::json[], $3, $4, $5, $6, $7, $8, $9, $10, $11::text[]::json[], $12, $13,
 		                         $14, $15, $16, $17, $18, case when $19::bigint = 0 then false else warren.take_submit_turn($19, $20) end)`
 	params := append(requestColumns(requests),
 		param{pgtype.BoolOID, mode.allOrNothing}, param{pgtype.BoolOID, mode.relay}, param{pgtype.BoolOID, mode.exact},
 		param{pgtype.Int8OID, mode.turn.Term}, param{pgtype.Int8OID, mode.turn.Batch})
-	answers := make([]Answer, 0, len(requests))
-	var a Answer
-	var seconds float64
-	err := tx.each(ctx, sql, params, []any{&a.ID, &a.Duplicate, &a.Refusal, &a.QueueFull, &a.Queue, &a.Priority, &seconds}, func() {
-		a.Kind, a.Wait = requests[len(answers)].Kind, time.Duration(seconds*float64(time.Second))
-		answers = append(answers, a)
+	answers := make([]Answer, len(requests))
+	var (
+		n        int
+		ids, all []int64
+		a        Answer
+		seconds  float64
+	)
+	err := tx.each(ctx, sql, params, []any{&n, &ids, &a.Duplicate, &a.Refusal, &a.QueueFull, &a.Queue, &a.Priority, &seconds}, func() {
+		a.Wait = time.Duration(seconds * float64(time.Second))
+		if answers[n-1] = a; n == 1 { // it stands for every request that has no row of its own
+			all = ids
+			for i := range answers {
+				answers[i] = a
+			}
+		}
 	})
+	for i, id := range all {
+		answers[i].ID, answers[i].Kind = id, requests[i].Kind
+	}
 	return answers, err
 }
 
-// Relay takes jobs that wait to be announced out of the outbox.
-func (s *Store) Relay(ctx context.Context) (notices []Notice, err error) {
-	err = s.queryRow(ctx, "call warren.relay(null)").Scan(recordsInto(&notices))
+// Relay takes jobs that wait to be announced out of the outbox. It waits about patience for some.
+func (s *Store) Relay(ctx context.Context, patience time.Duration) (notices []Notice, err error) {
+	err = s.queryRow(ctx, "call warren.relay($1, null)", patience).Scan(recordsInto(&notices))
 	return notices, wrap("read the outbox", err)
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -29,6 +31,27 @@ type Outcome struct {
 	Result  []byte
 	Error   string
 	Delay   *time.Duration // until the next run; nil for the usual backoff
+
+	more int32
+}
+
+func (o *Outcome) plainSuccess() bool {
+	return o.Verdict == Succeeded && o.Key == "" && len(o.Result) == 0
+}
+
+// condense sorts outcomes by id, and lets one stand for each stretch of plain successes that were claimed in a row.
+func condense(outcomes []Outcome) []Outcome {
+	slices.SortFunc(outcomes, func(a, b Outcome) int { return cmp.Compare(a.ID, b.ID) })
+	condensed := outcomes[:min(len(outcomes), 1)]
+	for i := 1; i < len(outcomes); i++ {
+		last, o := &condensed[len(condensed)-1], &outcomes[i]
+		if step := int64(last.more) + 1; o.ID == last.ID+step && o.Token == last.Token+step && o.plainSuccess() && last.plainSuccess() {
+			last.more++
+		} else {
+			condensed = append(condensed, *o)
+		}
+	}
+	return condensed
 }
 
 // Finished is what became of a batch of outcomes. Those that it does not name are stored.
@@ -39,9 +62,10 @@ type Finished struct {
 	Notices   []Notice
 }
 
-// Finish stores outcomes. Sending one twice does no harm.
+// Finish stores outcomes. Sending one twice does no harm. It overwrites the slice.
 func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.Duration) (done Finished, err error) {
-	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, null, null, null, null)",
+	outcomes = condense(outcomes)
+	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, $9, null, null, null, null)",
 		column(outcomes, func(o *Outcome) int64 { return o.ID }),
 		column(outcomes, func(o *Outcome) int64 { return o.Token }),
 		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Key) }),
@@ -54,6 +78,7 @@ func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.
 			}
 			return interval(*o.Delay, true)
 		}),
+		column(outcomes, func(o *Outcome) int32 { return o.more }),
 		retryDelay,
 	).Scan(&done.Refused, &done.Busy, &done.Completed, recordsInto(&done.Notices))
 	return done, wrap("store outcomes", err)

@@ -221,7 +221,7 @@ func (m *machine) Rescue(t *rapid.T) {
 
 // relay does for the outbox what the leading worker does.
 func (m *machine) relay(t *rapid.T) {
-	notices, err := m.store.Relay(t.Context())
+	notices, err := m.store.Relay(t.Context(), 0)
 	require.NoError(t, err)
 	m.hear(notices)
 }

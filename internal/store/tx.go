@@ -79,6 +79,11 @@ func (t sqlTx) each(ctx context.Context, query string, params []param, targets [
 		return err
 	}
 	defer rows.Close()
+	for i, target := range targets {
+		if ids, isArray := target.(*[]int64); isArray {
+			targets[i] = types.SQLScanner(ids)
+		}
+	}
 	for rows.Next() {
 		if err := rows.Scan(targets...); err != nil {
 			return err

@@ -126,8 +126,8 @@ begin
     if keys <> '{}' then
         busy_keys := warren.lock_keys(keys);
         if busy_keys <> '{}' then
-            busy := array(select token from unnest(outcomes) where key = any (busy_keys));
-            outcomes := array(select o from unnest(outcomes) o where key is null or key <> all (busy_keys));
+            busy := array(select token from unnest(outcomes) where key in (select unnest(busy_keys)));
+            outcomes := array(select o from unnest(outcomes) o where key is null or key not in (select unnest(busy_keys)));
         end if;
     end if;
 

@@ -24,10 +24,17 @@ create function warren.is_served(kind text, queue text) returns boolean language
 $$;
 
 -- Holds the worker's epoch steady until the commit, or raises.
-create function warren.claimant(worker_id text, worker_epoch bigint) returns warren.worker language plpgsql as $$
+--
+-- Claims that want the same keys only undo each other's work, so workers that have met busy keys lately ask to go
+-- in_turn. They wait for that before they hold any row.
+create function warren.claimant(worker_id text, worker_epoch bigint, in_turn boolean) returns warren.worker
+language plpgsql as $$
 declare
     w warren.worker;
 begin
+    if in_turn then
+        perform pg_advisory_xact_lock(warren.advisory('claims in turn', ''));
+    end if;
     select * into w from warren.worker where id = worker_id and epoch = worker_epoch and not lost for key share;
     if not found then
         raise object_not_in_prerequisite_state using
@@ -59,8 +66,9 @@ begin
     locked := array(select distinct key from unnest(offers));
     busy_keys := warren.lock_keys(locked);
     if busy_keys <> '{}' then
-        busy := array(select id from unnest(offers) where key = any (busy_keys));
-        locked := array(select unnest(locked) except select unnest(busy_keys));
+        busy := array(select id from unnest(offers) where key in (select unnest(busy_keys)));
+        offers := array(select o from unnest(offers) o where key not in (select unnest(busy_keys)));
+        locked := array(select distinct key from unnest(offers));
     end if;
     perform warren.join_lines(locked, offered_at);
 
@@ -69,8 +77,7 @@ begin
                next.not_before <= clock_timestamp() and not next.paused
                    and next.kind = any (w.kinds) and next.queue = any (w.queues) as ready,
                warren.is_taken(warren.advisory('wanted', o.key)) as wanted
-        from (select key, min(n) as n, array_agg(id) as ids from unnest(offers) where key <> all (busy_keys)
-              group by key) o
+        from (select key, min(n) as n, array_agg(id) as ids from unnest(offers) group by key) o
         left join lateral (
             select * from warren.next_in_line(o.key)
             where (select token is null from warren.record_lock where key = o.key)
@@ -110,7 +117,7 @@ begin
     busy := array(select o.id from unnest(offers) o
                   where not exists (select from warren.live_job where id = o.id for no key update skip locked));
     if busy <> '{}' then
-        offers := array(select o from unnest(offers) o where id <> all (busy));
+        offers := array(select o from unnest(offers) o where id not in (select unnest(busy)));
     end if;
 end $$;
 
@@ -269,7 +276,7 @@ begin
 end $$;
 
 create procedure warren.claim(
-    worker_id text, epoch bigint, slots integer, look integer, ids bigint[],
+    worker_id text, epoch bigint, slots integer, look integer, in_turn boolean, ids bigint[],
     out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out unknown bigint[],
     out notices warren.notices, out opens_in interval
 ) language plpgsql as $$
@@ -278,7 +285,7 @@ declare
     announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
-    claimed := warren.claim_jobs(warren.claimant(worker_id, epoch), ids, slots, look);
+    claimed := warren.claim_jobs(warren.claimant(worker_id, epoch, in_turn), ids, slots, look);
     runs := claimed.runs;
     examined := claimed.examined;
     parked := claimed.parked;
@@ -303,7 +310,7 @@ begin
     update warren.worker w set epoch = w.epoch + 1 where id = worker_id and not lost returning w.epoch into epoch;
     if found then
         select array_agg(id), array_agg(token), array_agg(coalesce(key, '')) into ids, tokens, keys
-        from warren.live_job where worker = worker_id and token <> all (known_tokens);
+        from warren.live_job where worker = worker_id and token not in (select unnest(known_tokens));
     end if;
     commit;
 end $$;

@@ -9,7 +9,7 @@ create type warren.lane as (queue text, priority smallint, not_before timestampt
 -- It goes on from the bookmark of the worker's last sweep, so that it does not wade again through rows that an
 -- old snapshot keeps from vacuum. A null bookmark starts from the heads, and so finds jobs that committed late.
 create procedure warren.sweep(
-    worker_id text, epoch bigint, slots integer, look integer, inout bookmark text,
+    worker_id text, epoch bigint, slots integer, look integer, in_turn boolean, inout bookmark text,
     out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out notices warren.notices,
     out opens_in interval
 ) language plpgsql as $$
@@ -25,7 +25,7 @@ declare
     announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
-    w := warren.claimant(worker_id, sweep.epoch);
+    w := warren.claimant(worker_id, sweep.epoch, in_turn);
     select coalesce(array_agg(q.name), '{}'), min(gate.opens_in) into closed, opens_in
     from warren.queue_limit q, warren.room_to_run(q) gate where q.name = any (w.queues) and gate.room = 0;
     for lane in

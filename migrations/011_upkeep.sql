@@ -68,7 +68,7 @@ begin
             from warren.live_job where id = any (running) and worker = w.id for update skip locked);
         ended := warren.end_runs(outcomes, w.retry_delay);
         announce := announce || ended.notices;
-        rescued := rescued || array(select id from unnest(outcomes) where token <> all (coalesce(ended.busy, '{}')));
+        rescued := rescued || array(select id from unnest(outcomes) where token not in (select unnest(ended.busy)));
         if cardinality(outcomes) = cardinality(running) and ended.busy is null then
             delete from warren.worker where id = w.id;
         end if;
@@ -77,6 +77,15 @@ begin
     notices := warren.pack(announce);
     commit;
 end $$;
+
+-- The kinds that wait near the front of a queue while no live worker serves them there.
+create function warren.unserved(of_queue text) returns setof text language sql stable set enable_sort = off set jit = off as $$
+    select kind
+    from (select kind from (select kind from warren.live_job where queue = of_queue and not parked
+                            order by priority, not_before limit 10000) front
+          group by kind offset 0) kinds
+    where not warren.is_served(kind, of_queue)
+$$;
 
 -- A safety net that should never catch anything: wakes jobs that are parked behind nothing. It looks at up to
 -- 1000 lines after the key in bookmark, and moves that on; '' starts over.

@@ -30,7 +30,7 @@ begin
     busy_keys := warren.lock_keys(keys);
     keys := array(select unnest(keys) except select unnest(busy_keys));
     held := array(select id from warren.live_job
-                  where id = any (links) and (token <> 0 or key is null or array_position(keys, key collate "default") > 0)
+                  where id = any (links) and (token <> 0 or key is null or key in (select unnest(keys)))
                   for no key update skip locked);
 
     with marked as (

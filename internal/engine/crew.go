@@ -9,7 +9,9 @@ import "sync"
 // get a goroutine at once, and jobs that do not are run one after another.
 type crew struct {
 	execute func(*Run)
-	emptied func() // called when the last ready job starts
+	// emptied is called when the last ready job starts, and when a goroutine runs out of jobs. Nothing else tells of a
+	// job's end: waking the dispatcher and the finisher for each would cost more than a quick job does.
+	emptied func()
 	members sync.WaitGroup
 
 	mu       sync.Mutex
@@ -28,6 +30,7 @@ func (c *crew) recruit() {
 	if len(c.ready) > 0 && !c.onItsWay {
 		c.onItsWay = true
 		c.members.Go(func() {
+			defer c.emptied()
 			for run := c.next(true); run != nil; run = c.next(false) {
 				c.execute(run)
 			}
@@ -50,10 +53,10 @@ func (c *crew) next(arriving bool) (run *Run) {
 	return run
 }
 
-// worthAwaiting reports whether more jobs are just about to start than a batch has so far. Quick ones will have ended
-// in a moment, so a batch that waits for emptied may save a whole transaction.
+// worthAwaiting reports whether many jobs are just about to start, beside what a batch has so far. Quick ones will have
+// ended in a moment, so a batch that waits for emptied may save a whole transaction.
 func (c *crew) worthAwaiting(batch int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.ready) > batch
+	return len(c.ready) > batch/4
 }

@@ -22,6 +22,9 @@ const (
 	// It then feeds from Postgres until it has room to spare, but no longer than this, so that the ids of the jobs
 	// it took there do not pile up in the broker.
 	maxPause = 2 * time.Second
+	// After a claim that found many keys in use, a worker's claims take turns with those of others for a while.
+	manyBusy  = 8
+	inTurnFor = 2 * time.Second
 )
 
 // dispatcher fills a worker's free slots. One claim is in flight at a time, and what arrives meanwhile joins the next.
@@ -38,6 +41,7 @@ type dispatcher struct {
 	sweepsTurn bool
 	fullSince  time.Time
 	pausedAt   time.Time
+	metBusyAt  time.Time
 }
 
 // dispatch claims and starts jobs until ctx is done. It reports whether it knows of every job that it claimed.
@@ -144,7 +148,7 @@ func (d *dispatcher) choose(now time.Time) (action func(context.Context) error, 
 func (d *dispatcher) look(slots int) int { return min(max(slots+d.lookAhead, 1), maxClaim) }
 
 func (d *dispatcher) claimant(slots int) store.Claimant {
-	return store.Claimant{Worker: d.worker, Epoch: d.epoch, Slots: slots, Look: d.look(slots)}
+	return store.Claimant{Worker: d.worker, Epoch: d.epoch, Slots: slots, Look: d.look(slots), InTurn: time.Since(d.metBusyAt) < inTurnFor}
 }
 
 // claim offers ids from the front of the inbox. Their deliveries are acked here, after the commit that took the
@@ -179,6 +183,9 @@ func (d *dispatcher) act(ctx context.Context, got store.Claimed, offered []int64
 	d.announce(got.Notices)
 	d.contended.update(time.Now(), offered, got.Busy)
 	d.lookAhead = 2 * (got.Parked + len(got.Busy))
+	if len(got.Busy) >= manyBusy {
+		d.metBusyAt = time.Now()
+	}
 	if got.OpensIn != nil {
 		d.sweeps.fullPassBy(time.Now().Add(*got.OpensIn))
 	}

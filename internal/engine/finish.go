@@ -37,11 +37,10 @@ func newFinisher(w *Worker) *finisher {
 	}
 }
 
-func (f *finisher) add(outcomes ...ending) {
+func (f *finisher) add(outcome ending) {
 	f.mu.Lock()
-	f.pending = append(f.pending, outcomes...)
-	f.mu.Unlock()
-	f.added.Send()
+	defer f.mu.Unlock()
+	f.pending = append(f.pending, outcome)
 }
 
 // take returns the next batch, and reuses the memory of the one before.

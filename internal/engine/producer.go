@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -130,6 +131,9 @@ func (p *Producer) sendAll() {
 			p.send(ctx, batch)
 		}
 		cancel()
+		if len(batch) > 1 {
+			runtime.Gosched() // callers that come straight back join the next batch, instead of forming a second
+		}
 	}
 }
 

@@ -57,10 +57,9 @@ func (r *roster) add(runs []*Run) {
 
 func (r *roster) returned(run *Run) {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	run.returned = true
 	r.running--
-	r.mu.Unlock()
-	r.changed.Send()
 }
 
 func (r *roster) remove(tokens []int64) {

@@ -80,8 +80,9 @@ func (r *Run) Chain() int64 { return cmp.Or(r.FirstJobID, r.ID) }
 type Claimant struct {
 	Worker string
 	Epoch  int64
-	Slots  int // how many jobs it can start
-	Look   int // how many waiting jobs to consider, at least 1 and at least Slots
+	Slots  int  // how many jobs it can start
+	Look   int  // how many waiting jobs to consider, at least 1 and at least Slots
+	InTurn bool // one at a time with the other claims that ask for this
 }
 
 // Claimed is what a claim or a sweep did. All of it is committed.
@@ -97,16 +98,16 @@ type Claimed struct {
 
 // Claim starts the jobs among ids that can start. After any error the worker must Adopt before it claims again.
 func (s *Store) Claim(ctx context.Context, c Claimant, ids []int64) (got Claimed, err error) {
-	err = s.queryRow(ctx, "call warren.claim($1, $2, $3, $4, $5, null, null, null, null, null, null, null)",
-		c.Worker, c.Epoch, c.Slots, c.Look, ids,
+	err = s.queryRow(ctx, "call warren.claim($1, $2, $3, $4, $5, $6, null, null, null, null, null, null, null)",
+		c.Worker, c.Epoch, c.Slots, c.Look, c.InTurn, ids,
 	).Scan(runsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, &got.Unknown, recordsInto(&got.Notices), &got.OpensIn)
 	return got, wrap("claim jobs", err)
 }
 
 // Sweep is Claim for the most urgent due jobs after a bookmark. The empty bookmark is the start.
 func (s *Store) Sweep(ctx context.Context, c Claimant, bookmark string) (got Claimed, next string, err error) {
-	err = s.queryRow(ctx, "call warren.sweep($1, $2, $3, $4, $5, null, null, null, null, null, null)",
-		c.Worker, c.Epoch, c.Slots, c.Look, nullIfEmpty(bookmark),
+	err = s.queryRow(ctx, "call warren.sweep($1, $2, $3, $4, $5, $6, null, null, null, null, null, null)",
+		c.Worker, c.Epoch, c.Slots, c.Look, c.InTurn, nullIfEmpty(bookmark),
 	).Scan(&next, runsInto(&got.Runs), &got.Examined, &got.Parked, &got.Busy, recordsInto(&got.Notices), &got.OpensIn)
 	return got, next, wrap("sweep for jobs", err)
 }

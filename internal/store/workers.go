@@ -88,13 +88,7 @@ func (s *Store) Served(ctx context.Context, kind, queue string) (served bool, er
 
 // Unserved lists the kinds that wait near the front of a queue while no live worker serves them there.
 func (s *Store) Unserved(ctx context.Context, queue string) ([]string, error) {
-	kinds, err := pgx.CollectRows(s.query(ctx, `
-		select kind
-		from (select distinct kind
-		      from (select kind from warren.live_job where queue = $1 and not parked
-		            order by priority, not_before limit 10000) front
-		      offset 0) kinds
-		where not warren.is_served(kind, $1)`, queue), pgx.RowTo[string])
+	kinds, err := pgx.CollectRows(s.query(ctx, "select warren.unserved($1)", queue), pgx.RowTo[string])
 	return kinds, wrap("look for unserved kinds", err)
 }
 

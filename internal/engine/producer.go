@@ -86,6 +86,7 @@ func (p *Producer) merge(ctx context.Context, request store.Request) (store.Answ
 	}
 	select {
 	case <-t.done:
+		p.withdraw(t)
 		return t.answer, t.err
 	case <-ctx.Done():
 		if p.withdraw(t) {
@@ -113,13 +114,12 @@ func (p *Producer) join(t *ticket) error {
 func (p *Producer) withdraw(t *ticket) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.Index(p.waiting, t)
-	if i >= 0 {
-		p.waiting = slices.Delete(p.waiting, i, i+1)
-	} else {
+	if t.leave != nil {
 		t.leave()
+		return false
 	}
-	return i >= 0
+	p.waiting = slices.DeleteFunc(p.waiting, func(other *ticket) bool { return other == t })
+	return true
 }
 
 // sendAll gives each batch a context of its own, which ends only when all of its callers have left.
@@ -129,11 +129,12 @@ func (p *Producer) sendAll() {
 		batch := p.take(cancel)
 		if more = len(batch) > 0; more {
 			p.send(ctx, batch)
+			// Once the callers have their answers, those that come straight back are in time for the next batch.
+			// They would otherwise settle into two groups that take turns, and each pay for two commits.
+			<-ctx.Done()
+			runtime.Gosched()
 		}
 		cancel()
-		if len(batch) > 1 {
-			runtime.Gosched() // callers that come straight back join the next batch, instead of forming a second
-		}
 	}
 }
 

@@ -112,10 +112,20 @@ begin
     end if;
 end $$;
 
+-- Claimed jobs, as their worker gets them. The arrays from rare_id on have only the jobs that set any of those fields.
+create type warren.runs as (
+    started_at timestamptz[], -- one for all
+    id bigint[], token bigint[], enqueued_at timestamptz[], not_before timestamptz[], max_retries integer[],
+    priority smallint[], kind text[], queue text[], key text[], args json[],
+    rare_id bigint[], first_job_id bigint[], previous_job_id bigint[], timeout interval[], retries integer[],
+    args_size integer[], latest boolean[], metadata json[], idempotency_key text[], batch text[], after text[]
+);
+
 -- Ends runs and frees their keys. Runs whose keys are busy are left alone, for the caller to send again.
+-- With slots, the worker w takes over up to so many of the keys, for the runs that are next on them.
 create function warren.end_runs(
-    outcomes warren.outcome[], retry_delay interval,
-    out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notice[]
+    outcomes warren.outcome[], retry_delay interval, w warren.worker, slots integer,
+    out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notice[], out runs warren.runs
 ) language plpgsql as $$
 declare
     keys text[] := array(select distinct key from unnest(outcomes) where key is not null);
@@ -141,14 +151,20 @@ begin
     if keys <> '{}' then
         select array_agg(key), array_agg(token) into keys, tokens from unnest(outcomes) where key is not null;
         perform warren.join_lines(keys, clock_timestamp());
-        notices := notices || warren.release_keys(keys, tokens);
+        if slots > 0 then
+            runs := warren.pass_keys_on(w, slots, keys, tokens);
+        end if;
+        if cardinality(runs.id) is distinct from cardinality(keys) then
+            notices := notices || warren.release_keys(keys, tokens);
+        end if;
     end if;
 end $$;
 
 -- A worker's outcomes. refused has the ids of runs that were taken back; busy has tokens.
 create procedure warren.finish(
     ids bigint[], tokens bigint[], keys text[], verdicts text[], results json[], errors text[], delays interval[],
-    mores integer[], retry_delay interval, out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notices
+    mores integer[], retry_delay interval, worker_id text, epoch bigint, slots integer,
+    out refused bigint[], out busy bigint[], out completed bigint[], out notices warren.notices, out runs warren.runs
 ) language plpgsql as $$
 declare
     ended record;
@@ -160,7 +176,8 @@ begin
         from unnest(ids, tokens, keys, verdicts, results, errors, delays, mores)
             as u (id, token, key, verdict, result, error, delay, more)
         order by id -- as claims go: one that lost the race for these jobs locks them all the same
-    ), retry_delay);
+    ), retry_delay, case when slots > 0 then warren.claimant(worker_id, epoch, false) end, slots);
+    runs := ended.runs;
     refused := ended.refused;
     busy := ended.busy;
     completed := ended.completed;

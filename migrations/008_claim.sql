@@ -2,15 +2,6 @@
 -- +goose Up
 -- +goose StatementBegin
 
--- Claimed jobs, as their worker gets them. The arrays from rare_id on have only the jobs that set any of those fields.
-create type warren.runs as (
-    started_at timestamptz[], -- one for all
-    id bigint[], token bigint[], enqueued_at timestamptz[], not_before timestamptz[], max_retries integer[],
-    priority smallint[], kind text[], queue text[], key text[], args json[],
-    rare_id bigint[], first_job_id bigint[], previous_job_id bigint[], timeout interval[], retries integer[],
-    args_size integer[], latest boolean[], metadata json[], idempotency_key text[], batch text[], after text[]
-);
-
 create function warren.args_of(chain bigint) returns json language plpgsql stable set enable_seqscan = off as $$
 begin
     return (select args from warren.large_args where first_job_id = chain);
@@ -50,6 +41,9 @@ create function warren.spans(ids bigint[]) returns table (low bigint, high bigin
     from unnest(ids) with ordinality u (id, n) where id - 1 is distinct from ids[n - 1]
 $$;
 
+create function warren.can_run(w warren.worker, kind text, queue text, not_before timestamptz, moment timestamptz)
+returns boolean language sql immutable as $$ select not_before <= moment and kind = any (w.kinds) and queue = any (w.queues) $$;
+
 -- A waiting job at position n of the ids that a worker offers to run.
 create type warren.offer as (n integer, id bigint, queue text, key text, supersedes bigint[]);
 
@@ -74,8 +68,7 @@ begin
 
     with line as (
         select o.*, next.id as next_id, next.queue, next.supersedes,
-               next.not_before <= clock_timestamp() and not next.paused
-                   and next.kind = any (w.kinds) and next.queue = any (w.queues) as ready,
+               warren.can_run(w, next.kind, next.queue, next.not_before, clock_timestamp()) and not next.paused as ready,
                warren.is_taken(warren.advisory('wanted', o.key)) as wanted
         from (select key, min(n) as n, array_agg(id) as ids from unnest(offers) group by key) o
         left join lateral (
@@ -172,6 +165,32 @@ begin
     end if;
 end $$;
 
+-- Starts the next job on each of the locked keys that these runs have just held, if the worker can run it. That saves
+-- a busy key the second commit of each job. It leaves queues with limits to a claim, which locks their rows last.
+create function warren.pass_keys_on(w warren.worker, slots integer, keys text[], tokens bigint[]) returns warren.runs
+language plpgsql as $$
+declare
+    turns warren.offer[];
+    ids bigint[];
+    runs warren.runs;
+begin
+    select array_agg((0, id, queue, key, supersedes)::warren.offer), array_agg(id) into turns, ids
+    from (
+        select next.id, next.queue, held.key, next.supersedes
+        from unnest(keys, tokens) held (key, token), warren.next_in_line(held.key) next
+        where held.token = (select token from warren.record_lock where key = held.key)
+          and warren.can_run(w, next.kind, next.queue, next.not_before, clock_timestamp()) and not next.paused
+          and not warren.is_taken(warren.advisory('wanted', held.key))
+          and not exists (select from warren.queue_limit where name = any (w.queues))
+        limit slots
+    ) ready;
+    if turns is not null then
+        runs := warren.start_jobs(w, ids);
+        perform warren.hand_over_keys(w, runs, turns);
+    end if;
+    return runs;
+end $$;
+
 -- Goes through ids in order until it has seen look waiting jobs, and starts at most slots of them.
 -- Each of the first examined ids is then running, ended, parked, held back by a pause or a limit, in busy, in
 -- dependants for the caller to have checked, or in notices if it is worth announcing again.
@@ -203,7 +222,7 @@ begin
     into ungated, ungated_at, not_now, dependants, keyed, startable, waiting, examined
     from (
         select span.n + (j.id - low) as n, j.id, j.queue, j.key,
-               case when not (j.not_before <= moment and j.kind = any (w.kinds) and j.queue = any (w.queues)) then 1
+               case when not warren.can_run(w, j.kind, j.queue, j.not_before, moment) then 1
                     when j.pending then 2
                     when j.key is not null then 3
                     when j.queue = any (limited) then 4

@@ -21,11 +21,17 @@ declare
     lanes warren.lane[];
     ids bigint[] := '{}';
     closed text[];
+    alone boolean;
     claimed record;
     announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
     w := warren.claimant(worker_id, sweep.epoch, in_turn);
+    -- A sweep that runs alone need not lock what it finds. One that comes meanwhile waits for it.
+    alone := pg_try_advisory_xact_lock(warren.advisory('sweep', w.queues::text));
+    if not alone then
+        perform pg_advisory_xact_lock_shared(warren.advisory('sweep', w.queues::text));
+    end if;
     select coalesce(array_agg(q.name), '{}'), min(gate.opens_in) into closed, opens_in
     from warren.queue_limit q, warren.room_to_run(q) gate where q.name = any (w.queues) and gate.room = 0;
     for lane in
@@ -43,7 +49,7 @@ begin
                 where not j.parked and j.queue = lane.queue and j.priority = lane.priority
                   and (j.not_before, j.id) > (lane.not_before, lane.id) and j.not_before <= moment
                   and j.token = 0 and not j.paused and j.kind = any (w.kinds)
-                  and (j.key is not null or exists (
+                  and (alone or j.key is not null or exists (
                       select from warren.live_job where ctid = j.ctid and token = 0 for no key update skip locked))
                 order by j.not_before, j.id
                 limit look - cardinality(ids)

@@ -66,7 +66,7 @@ begin
                     warren.backoff(retries, w.retry_delay) + random() * greatest('1 s', least(retries, 10) * w.lease),
                     null, 0)::warren.outcome
             from warren.live_job where id = any (running) and worker = w.id for update skip locked);
-        ended := warren.end_runs(outcomes, w.retry_delay);
+        ended := warren.end_runs(outcomes, w.retry_delay, w, slots => 0);
         announce := announce || ended.notices;
         rescued := rescued || array(select id from unnest(outcomes) where token not in (select unnest(ended.busy)));
         if cardinality(outcomes) = cardinality(running) and ended.busy is null then

@@ -30,6 +30,8 @@ const (
 // dispatcher fills a worker's free slots. One claim is in flight at a time, and what arrives meanwhile joins the next.
 type dispatcher struct {
 	*Worker
+	stopping  func() bool
+	mu        sync.Mutex // held by whoever may claim: the dispatcher's own loop or, on loan, the finisher
 	sweeps    sweeps
 	contended *contended
 	database  trouble
@@ -44,6 +46,10 @@ type dispatcher struct {
 	metBusyAt  time.Time
 }
 
+func newDispatcher(w *Worker) *dispatcher {
+	return &dispatcher{Worker: w, sweeps: sweeps{interval: w.cfg.PollInterval}, contended: newContended(), database: w.newTrouble("claim jobs")}
+}
+
 // dispatch claims and starts jobs until ctx is done. It reports whether it knows of every job that it claimed.
 func (w *Worker) dispatch(ctx, alive context.Context) (sure bool) {
 	var feeding sync.WaitGroup
@@ -51,18 +57,19 @@ func (w *Worker) dispatch(ctx, alive context.Context) (sure bool) {
 	if w.feed != nil {
 		feeding.Go(func() { w.feed.Run(feedCtx) })
 	}
-	d := &dispatcher{
-		Worker: w, sweeps: sweeps{interval: w.cfg.PollInterval}, contended: newContended(),
-		database: w.newTrouble("claim jobs"),
-	}
+	d := w.dispatcher
 	for ctx.Err() == nil {
+		w.health.claiming.stop() // the finisher answers for a loan
+		d.mu.Lock()
 		w.health.claiming.nextWithin(d.database.bound())
-		if wait := d.step(alive); wait > 0 {
+		wait := d.step(alive)
+		if d.mu.Unlock(); wait > 0 {
 			w.health.claiming.nextWithin(wait)
 			w.lookAgain.Wait(ctx, wait)
 		}
 	}
 	w.health.claiming.stop()
+	d.mu.Lock() // for good
 
 	w.inbox.close()
 	w.inbox.collect(time.Now(), nil, nil)
@@ -225,4 +232,31 @@ func (d *dispatcher) adopt(ctx context.Context) error {
 	d.sweeps.fullPassBy(time.Now()) // what that claim would have announced is lost too
 	d.start(ctx, d.worker, runs, errUnstarted)
 	return nil
+}
+
+// lend lets the finisher claim the jobs that are next on the keys it frees, unless other jobs want the slots. If the
+// claimant has slots, takeBack must follow.
+func (d *dispatcher) lend() (claimant store.Claimant) {
+	if !d.mu.TryLock() {
+		return claimant
+	}
+	now, lease := time.Now(), d.lease.state()
+	d.inbox.collect(now, d.feed.Take(), d.contended.release(now))
+	othersWait := len(d.inbox.front(1)) > 0 || d.sweeps.finding || d.sweeps.due(now)
+	if !othersWait && !d.unsure && lease.worker == d.worker && lease.safe(now) && !d.stopping() {
+		claimant = d.claimant(min(d.roster.free(), maxClaim))
+	}
+	if claimant.Slots == 0 {
+		d.mu.Unlock()
+		d.lookAgain.Send()
+	}
+	return claimant
+}
+
+func (d *dispatcher) takeBack(ctx context.Context, runs []store.Run, err error) {
+	defer d.lookAgain.Send()
+	defer d.mu.Unlock()
+	if d.unsure = err != nil; err == nil {
+		d.start(ctx, d.worker, runs, nil)
+	}
 }

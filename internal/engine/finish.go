@@ -100,9 +100,11 @@ func (f *finisher) save(ctx context.Context, batch []ending) {
 
 func (f *finisher) send(ctx context.Context, batch []ending) error {
 	var last []*reports
+	keyed := false
 	f.outcomes = f.outcomes[:0]
 	defer func() { clear(f.outcomes) }()
 	for _, e := range batch {
+		keyed = keyed || e.Key != ""
 		if f.outcomes = append(f.outcomes, e.Outcome); e.reports != nil {
 			last = append(last, e.reports)
 		}
@@ -110,7 +112,14 @@ func (f *finisher) send(ctx context.Context, batch []ending) error {
 	if err := f.sendReports(ctx, last); err != nil { // first, so that whoever sees the end sees them too
 		return err
 	}
-	done, err := f.store.Finish(ctx, f.outcomes, f.cfg.RetryDelay)
+	var claimant store.Claimant
+	if keyed {
+		claimant = f.dispatcher.lend()
+	}
+	done, err := f.store.Finish(ctx, f.outcomes, f.cfg.RetryDelay, claimant)
+	if claimant.Slots > 0 {
+		f.dispatcher.takeBack(ctx, done.Runs, err)
+	}
 	if err != nil {
 		return err
 	}

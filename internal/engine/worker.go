@@ -58,14 +58,15 @@ type Worker struct {
 	store     *store.Store
 	feed      *broker.Feed
 
-	lookAgain wake.Signal // for the dispatcher
-	roster    *roster
-	lease     *lease
-	inbox     *inbox
-	crew      *crew
-	finisher  *finisher
-	activity  activity
-	health    health
+	lookAgain  wake.Signal // for the dispatcher
+	roster     *roster
+	lease      *lease
+	inbox      *inbox
+	dispatcher *dispatcher
+	crew       *crew
+	finisher   *finisher
+	activity   activity
+	health     health
 
 	argsMemory  *semaphore.Weighted
 	argsFetches *semaphore.Weighted
@@ -87,7 +88,7 @@ func NewWorker(b Broker, cfg Config) *Worker {
 	}}
 	w.inbox = &inbox{}
 	w.lease = newLease(w)
-	w.finisher = newFinisher(w)
+	w.dispatcher, w.finisher = newDispatcher(w), newFinisher(w)
 	return w
 }
 
@@ -111,7 +112,7 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	// Whatever commits runs under alive, which outlasts ctx: a stop must not leave outcomes in doubt.
 	alive, die := context.WithCancel(w.log.WithContext(context.WithoutCancel(ctx)))
 	defer die()
-	w.sharedLog = zerolog.Ctx(alive)
+	w.sharedLog, w.dispatcher.stopping = zerolog.Ctx(alive), func() bool { return ctx.Err() != nil }
 	defer context.AfterFunc(ctx, func() { w.health.stopping.Store(true) })()
 	if err := w.lease.renew(alive); err != nil {
 		return err

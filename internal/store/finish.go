@@ -60,12 +60,15 @@ type Finished struct {
 	Busy      []int64 // tokens of outcomes to send again, because their keys were in use
 	Completed []int64 // ids of jobs that had committed their own success, which overrules their verdicts
 	Notices   []Notice
+	Runs      []Run
 }
 
 // Finish stores outcomes. Sending one twice does no harm. It overwrites the slice.
-func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.Duration) (done Finished, err error) {
+//
+// If the claimant has slots, this is also a claim of the jobs that are next on the outcomes' keys.
+func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.Duration, c Claimant) (done Finished, err error) {
 	outcomes = condense(outcomes)
-	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, $9, null, null, null, null)",
+	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, $9, $10, $11, $12, null, null, null, null, null)",
 		column(outcomes, func(o *Outcome) int64 { return o.ID }),
 		column(outcomes, func(o *Outcome) int64 { return o.Token }),
 		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Key) }),
@@ -79,8 +82,8 @@ func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.
 			return interval(*o.Delay, true)
 		}),
 		column(outcomes, func(o *Outcome) int32 { return o.more }),
-		retryDelay,
-	).Scan(&done.Refused, &done.Busy, &done.Completed, recordsInto(&done.Notices))
+		retryDelay, c.Worker, c.Epoch, c.Slots,
+	).Scan(&done.Refused, &done.Busy, &done.Completed, recordsInto(&done.Notices), runsInto(&done.Runs))
 	return done, wrap("store outcomes", err)
 }
 

@@ -185,20 +185,46 @@ func (m *machine) Finish(t *rapid.T) {
 		ID: j.id, Token: j.token, Key: j.Key, Delay: new(pick(t, []time.Duration{0, time.Hour})),
 		Verdict: pick(t, []store.Verdict{store.Succeeded, store.Failed, store.Failed, store.Permanent, store.Postponed, store.Unstarted}),
 	}
-	done, err := m.store.Finish(t.Context(), []store.Outcome{outcome}, time.Hour)
+	c := store.Claimant{Worker: j.worker, Slots: rapid.IntRange(0, 1).Draw(t, "slots")}
+	done, err := m.store.Finish(t.Context(), []store.Outcome{outcome}, time.Hour, c)
 	require.NoError(t, err)
 	require.Empty(t, done.Refused)
 	m.end(j, outcome.Verdict, *outcome.Delay == 0, m.retryOf(t, j))
 	m.ended = append(m.ended, outcome)
+	m.started(t, c, store.Claimed{Runs: done.Runs, Notices: done.Notices})
+}
+
+// FinishAll lets every run succeed at once, beside the stale outcomes of some that are over. Runs that were claimed
+// together then travel as stretches.
+func (m *machine) FinishAll(t *rapid.T) {
+	running := m.where(func(j *job) bool { return j.state == "running" })
+	var outcomes []store.Outcome
+	var stale []int64
+	for _, j := range running {
+		outcomes = append(outcomes, store.Outcome{ID: j.id, Token: j.token, Key: j.Key, Verdict: store.Succeeded})
+	}
+	for _, o := range m.ended {
+		if m.jobs[o.ID].state != "running" && !slices.Contains(stale, o.ID) {
+			outcomes, stale = append(outcomes, store.Outcome{ID: o.ID, Token: o.Token, Key: o.Key, Verdict: store.Succeeded}), append(stale, o.ID)
+		}
+	}
+	done, err := m.store.Finish(t.Context(), slices.Clone(outcomes), time.Hour, store.Claimant{})
+	require.NoError(t, err)
+	require.ElementsMatch(t, stale, done.Refused)
+	for _, j := range running {
+		m.end(j, store.Succeeded, false, nil)
+	}
+	m.ended = append(m.ended, outcomes[:len(running)]...)
 	m.hear(done.Notices)
 }
 
 // FinishAgain sends the outcome of a run that is over, as after a lost reply or a rescue.
 func (m *machine) FinishAgain(t *rapid.T) {
 	outcome := pick(t, m.ended)
-	done, err := m.store.Finish(t.Context(), []store.Outcome{outcome}, time.Hour)
+	done, err := m.store.Finish(t.Context(), []store.Outcome{outcome}, time.Hour, store.Claimant{Worker: m.anyWorker(t), Slots: 1})
 	require.NoError(t, err)
 	require.Equal(t, []int64{outcome.ID}, done.Refused)
+	require.Empty(t, done.Runs)
 	m.hear(done.Notices)
 }
 

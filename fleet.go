@@ -11,11 +11,12 @@ type WorkerInfo struct {
 	// Alive is false from the end of its lease until its jobs have been taken back.
 	Alive bool `json:"alive"`
 	// Mode is the one that it is really in: polling, while it cannot use its broker.
-	Mode    Mode     `json:"mode"`
-	Queues  []string `json:"queues"`
-	Kinds   []string `json:"kinds"`
-	Slots   int      `json:"slots"`
-	Running int      `json:"running"`
+	Mode   Mode     `json:"mode"`
+	Queues []string `json:"queues"`
+	Kinds  []string `json:"kinds"`
+	// Concurrency is its slots, and Running how many are in use.
+	Concurrency int `json:"concurrency"`
+	Running     int `json:"running"`
 	// Stuck is the jobs whose handlers ignore their cancelled contexts.
 	Stuck     []int64   `json:"stuck"`
 	StartedAt time.Time `json:"started_at"`
@@ -28,7 +29,7 @@ func (c *Client) Workers(ctx context.Context) ([]WorkerInfo, error) {
 	workers := make([]WorkerInfo, len(stored))
 	for i, w := range stored {
 		workers[i] = WorkerInfo{
-			ID: w.ID, Alive: w.Alive, Mode: Mode(w.Mode), Queues: w.Queues, Kinds: w.Kinds, Slots: w.Slots,
+			ID: w.ID, Alive: w.Alive, Mode: Mode(w.Mode), Queues: w.Queues, Kinds: w.Kinds, Concurrency: w.Slots,
 			Running: w.Running, Stuck: w.Stuck, StartedAt: w.StartedAt, SeenAt: w.SeenAt,
 		}
 	}

@@ -33,14 +33,14 @@ type WorkerStatus struct {
 	// Leads is true for the one worker that does the chores of all.
 	Leads bool
 	// Stuck is how many of the running handlers ignore their cancelled contexts.
-	Slots, Running, Stuck int
+	Concurrency, Running, Stuck int
 	// Rescued is how many jobs it has taken back from lost workers.
 	Rescued int64
 }
 
 // Status may be called at any time, from any goroutine.
 func (w *Worker) Status() WorkerStatus {
-	status := WorkerStatus{Mode: ModePolling, ConfiguredMode: w.client.cfg.Mode, Slots: w.cfg.Concurrency}
+	status := WorkerStatus{Mode: ModePolling, ConfiguredMode: w.client.cfg.Mode, Concurrency: w.cfg.Concurrency}
 	if e := w.engine.Load(); e != nil {
 		now := e.Status()
 		status.Mode, status.Leads, status.Running, status.Stuck, status.Rescued = Mode(now.Mode), now.Leads, now.Running, now.Stuck, now.Rescued

@@ -99,8 +99,8 @@ func (f Filter) stored() (store.Filter, error) {
 	}, nil
 }
 
-// IDs returns the ids of the jobs that match at this moment, the newest first, for [Client.Cancel] and its like.
-func (c *Client) IDs(ctx context.Context, filter Filter) ([]int64, error) {
+// JobIDs returns the ids of the jobs that match at this moment, the newest first, for [Client.Cancel] and its like.
+func (c *Client) JobIDs(ctx context.Context, filter Filter) ([]int64, error) {
 	where, err := filter.stored()
 	if err != nil {
 		return nil, err

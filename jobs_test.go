@@ -108,7 +108,7 @@ func TestListsFindEverySortOfWaitingJob(t *testing.T) {
 		{State: warren.StateCancelled}: {6},
 		{State: warren.StateRunning}:   {},
 	} {
-		got, err := b.IDs(t.Context(), filter)
+		got, err := b.JobIDs(t.Context(), filter)
 		require.NoError(t, err)
 		assert.Equal(t, want, got, "%+v", filter)
 	}

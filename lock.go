@@ -43,8 +43,8 @@ func (l *Lock) ActAs(ctx context.Context, tx pgx.Tx) error {
 	return store.ActAs(ctx, store.PgxTx(tx), l.Token)
 }
 
-// ActAsSQL is [Lock.ActAs] for a database/sql transaction.
-func (l *Lock) ActAsSQL(ctx context.Context, tx *sql.Tx) error {
+// ActAsSQLTx is [Lock.ActAs] for a database/sql transaction.
+func (l *Lock) ActAsSQLTx(ctx context.Context, tx *sql.Tx) error {
 	return store.ActAs(ctx, store.SQLTx(tx), l.Token)
 }
 

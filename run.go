@@ -66,8 +66,8 @@ func (r *Run[T]) ActAs(ctx context.Context, tx pgx.Tx) error {
 	return store.ActAs(ctx, store.PgxTx(tx), r.LockToken)
 }
 
-// ActAsSQL is [Run.ActAs] for a database/sql transaction.
-func (r *Run[T]) ActAsSQL(ctx context.Context, tx *sql.Tx) error {
+// ActAsSQLTx is [Run.ActAs] for a database/sql transaction.
+func (r *Run[T]) ActAsSQLTx(ctx context.Context, tx *sql.Tx) error {
 	return store.ActAs(ctx, store.SQLTx(tx), r.LockToken)
 }
 

@@ -21,10 +21,10 @@ type Reason struct {
 }
 
 // WhyWaiting says in plain words what keeps a job from starting now and, if that is another waiting job, what keeps that
-// one. There are no reasons for a job that is running or has ended.
-func (c *Client) WhyWaiting(ctx context.Context, job Job) ([]Reason, error) {
+// one. There are no reasons for a job that is running, has ended or does not exist.
+func (c *Client) WhyWaiting(ctx context.Context, jobID int64) ([]Reason, error) {
 	var all []Reason
-	id, subject := job.ID, "It"
+	id, subject := jobID, "It"
 	for range maxCauses {
 		wait, err := c.store.Wait(ctx, id)
 		if errors.Is(err, ErrNotFound) {
@@ -33,7 +33,7 @@ func (c *Client) WhyWaiting(ctx context.Context, job Job) ([]Reason, error) {
 			return nil, err
 		}
 		for _, reason := range reasons(wait) {
-			if reason.Text = subject + " " + reason.Text + "."; id != job.ID && reason.JobID == 0 {
+			if reason.Text = subject + " " + reason.Text + "."; id != jobID && reason.JobID == 0 {
 				reason.JobID = id
 			}
 			all = append(all, reason)

@@ -18,7 +18,7 @@ import (
 
 func why(b *testbed.Bed, id int64) string {
 	b.T.Helper()
-	reasons, err := b.WhyWaiting(b.T.Context(), b.Get(id))
+	reasons, err := b.WhyWaiting(b.T.Context(), id)
 	require.NoError(b.T, err)
 	var texts []string
 	for _, reason := range reasons {

@@ -13,7 +13,7 @@ import (
 )
 
 func actOn(ctx context.Context, s *site, filter warren.Filter, act func(context.Context, ...int64) ([]int64, error)) error {
-	ids, err := s.client.IDs(ctx, filter)
+	ids, err := s.client.JobIDs(ctx, filter)
 	if err == nil {
 		_, err = act(ctx, ids...)
 	}

@@ -126,7 +126,7 @@ func TestABatchIsListedAwaitedAndCancelledAsOne(t *testing.T) {
 		defer stop()
 		batch, err := b.WaitBatch(ctx, "import", func(now warren.Batch) {
 			if now.Progress == 1.5/4 {
-				ids, err := b.IDs(ctx, warren.Filter{Batch: "import", Live: true})
+				ids, err := b.JobIDs(ctx, warren.Filter{Batch: "import", Live: true})
 				require.NoError(t, err)
 				_, err = b.Cancel(ctx, ids...)
 				require.NoError(t, err)

@@ -158,3 +158,17 @@ func TestABacklogOfTheLargestJobsLeavesAWorkerWithManySlotsWithinItsMemoryBound(
 	t.Log(peak()>>20, "MiB")
 	assert.Less(t, peak(), int64(400<<20))
 }
+
+// Jobs that nobody serves stand in for the dead rows that an old snapshot leaves at the head of a queue.
+func TestALateCommitIsFoundBehindAHeadThatIsSlowToPass(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t, warren.ModePolling)
+	b.PutAll(times(100_000, warren.Request{Kind: "unserved"})...)
+	tx := b.Begin()
+	late, err := b.EnqueueTx(t.Context(), tx, task.Request("late"))
+	require.NoError(t, err)
+	b.Work(config{}, handling(succeed))
+	b.Succeeds(b.Put(task.Request("later", warren.WithDelay(1500*time.Millisecond))))
+	require.NoError(t, tx.Commit(t.Context()))
+	b.Succeeds(late.ID)
+}

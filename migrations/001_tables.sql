@@ -1,6 +1,20 @@
--- The tables. A job is a row of live_job until it ends, and a row of ended_job from then on.
+-- Warren's schema. These files read in the order in which a job meets them:
+--
+--   tables    what is stored, and what the operations pass to each other
+--   enqueue   how a request becomes a job
+--   gates     what a job must pass to start: its dependencies, its key's line, its queue's limits
+--   claim     how it starts, and what its worker says while it runs
+--   end       how it ends, by its handler or by a rescue, and is purged at last
+--   jobs      how people see it and control it
+--   locks     how applications take the same record locks
+--
+-- A comment that begins "Public" marks what applications may use. The rest may change in any version.
+
 -- +goose Up
 -- +goose StatementBegin
+
+-- =====================================================================================================================
+-- The tables. A job is a row of live_job until it ends, and a row of ended_job from then on.
 
 -- Both sequences keep the default cache of 1: the order of their values is the order of time, across sessions.
 create sequence warren.job_id;
@@ -27,7 +41,7 @@ create table warren.live_job (
     -- It waits for its key or for other jobs, out of the sweeps' sight, until they wake it.
     parked          boolean not null default false,
     paused          boolean not null default false,
-    -- It still waits for some of the jobs in after, and others wait for it. See the file on dependencies.
+    -- It still waits for some of the jobs in after, and others wait for it. See the gates.
     pending         boolean not null default false,
     awaited         boolean not null default false,
     -- It is running, and was asked to stop. Whatever ends the run then cancels the job, unless it succeeded.
@@ -120,6 +134,11 @@ create table warren.large_args (
     args         json not null
 );
 
+do $$ begin
+    alter table warren.large_args alter args set compression lz4; -- several times as fast as the default
+exception when feature_not_supported then -- in a server that was built without it
+end $$;
+
 create table warren.job_progress (
     job_id  bigint primary key,
     token   bigint not null,
@@ -207,6 +226,34 @@ create table warren.outbox (
     job_ids bigint[] not null
 );
 
+-- A tick's job has the tick in its idempotency key, so any number of workers make it once.
+create table warren.schedule (
+    name        text collate "C" primary key,
+    cron        text not null,
+    timezone    text not null,
+    kind        text not null,
+    next_at     timestamptz not null,
+    last_at     timestamptz,
+    last_job_id bigint,
+    seen_at     timestamptz not null -- when a worker that has the schedule last looked
+) with (fillfactor = 30);
+
+-- One row. id tells this installation from others on the same broker.
+create table warren.installation (
+    id               uuid not null default gen_random_uuid(),
+    -- Programs that know fewer migrations than this refuse to start. Only a migration that breaks them raises it.
+    oldest_version   integer not null default 1,
+    -- The lead over submissions: each new leader has a higher term, and numbers its batches.
+    submit_term      bigint not null default 0,
+    submit_batch     bigint not null default 0,
+    submit_led_until timestamptz not null default '-infinity'
+) with (fillfactor = 10, vacuum_truncate = off);
+
+insert into warren.installation default values;
+
+-- =====================================================================================================================
+-- What the operations pass to each other, and to workers.
+
 -- What a worker should hear: this job is worth claiming after the wait.
 create type warren.notice as (id bigint, kind text, queue text, priority smallint, wait interval);
 
@@ -218,6 +265,36 @@ begin
     return (select (array_agg(id), array_agg(kind), array_agg(queue), array_agg(priority), array_agg(wait))::warren.notices
             from unnest(notices));
 end $$;
+
+-- Claimed jobs, as their worker gets them. The arrays from rare_id on have only the jobs that set any of those fields.
+create type warren.runs as (
+    started_at timestamptz[], -- one for all
+    id bigint[], token bigint[], enqueued_at timestamptz[], not_before timestamptz[], max_retries integer[],
+    priority smallint[], kind text[], queue text[], key text[], args json[],
+    rare_id bigint[], first_job_id bigint[], previous_job_id bigint[], timeout interval[], retries integer[],
+    args_size integer[], latest boolean[], metadata json[], idempotency_key text[], batch text[], after text[]
+);
+
+-- How a run ended, or why a waiting job does.
+--
+-- verdict      the job
+-- succeeded    ends so
+-- superseded   ends so
+-- cancelled    ends so, as does a job that is cancelling with any verdict but succeeded
+-- failed       ends so, and is retried if it has a retry left
+-- permanent    fails for good
+-- postponed    runs again without spending a retry; with max_retries 0 it fails, because it has started
+-- unstarted    waits again; its handler was never called
+create type warren.outcome as (
+    id bigint, token bigint, key text, verdict text, result json, error text,
+    delay interval, -- until the next run; null for the usual backoff
+    superseded_by bigint,
+    -- It stands for so many more runs without keys, whose ids and tokens follow on from its own.
+    more integer
+);
+
+-- =====================================================================================================================
+-- What they all use.
 
 create function warren.advisory(purpose text, name text) returns bigint language sql immutable as $$
     select hashtextextended('warren ' || purpose || ' ' || name collate "C", 0)

@@ -1,5 +1,4 @@
-// Package migrations holds Warren's schema as numbered SQL files: the tables first, then one file for each
-// operation on them.
+// Package migrations holds Warren's schema as numbered SQL files. The first says how they read.
 package migrations
 
 import "embed"

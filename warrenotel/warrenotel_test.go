@@ -67,7 +67,7 @@ func TestTheCallersOwnMetadataStaysAsItIs(t *testing.T) {
 	full := `{"a":"` + strings.Repeat("x", warren.MaxMetadataBytes-10) + `"}`
 	for metadata, want := range map[string]string{
 		``:                                 `^\{"traceparent":"00-[\w-]+"\}$`,
-		`{ }`:                            `^\{"traceparent":"00-[\w-]+"\}$`,
+		`{ }`:                              `^\{"traceparent":"00-[\w-]+"\}$`,
 		`{"z":12345678901234567890,"a":1}`: `^\{"z":12345678901234567890,"a":1,"traceparent":"00-[\w-]+"\}$`,
 		`{"traceparent":"theirs"}`:         `^\{"traceparent":"theirs"\}$`,
 		full:                               `^\{"a":"x+"\}$`,

@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	slots    = prometheus.NewDesc("warren_worker_slots", "How many jobs the worker can run at once.", nil, nil)
+	slots    = prometheus.NewDesc("warren_worker_concurrency", "How many jobs the worker can run at once.", nil, nil)
 	running  = prometheus.NewDesc("warren_worker_running", "The jobs that it is running.", nil, nil)
 	stuck    = prometheus.NewDesc("warren_worker_stuck", "The handlers that ignore their cancelled contexts.", nil, nil)
 	ready    = prometheus.NewDesc("warren_worker_ready", "Whether it has its lease in Postgres and takes jobs.", nil, nil)
@@ -23,7 +23,7 @@ func (workerCollector) Describe(into chan<- *prometheus.Desc) {
 
 func (c workerCollector) Collect(into chan<- prometheus.Metric) {
 	status := c.worker.Status()
-	into <- gauge(slots, status.Slots)
+	into <- gauge(slots, status.Concurrency)
 	into <- gauge(running, status.Running)
 	into <- gauge(stuck, status.Stuck)
 	into <- flag(ready, c.worker.Ready() == nil)

@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -11,37 +10,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/control"
 )
 
-// control is something that can be done to jobs, by id or by filter.
-type control struct {
-	verb, done, summary string
-	act                 func(*warren.Client, context.Context, ...int64) ([]int64, error)
-	applies             warren.Filter
-
+// controller is the command for one action, by id or by filter.
+type controller struct {
+	control.Action
 	filter  warren.Filter
 	confirm bool
 }
 
-// tally is the JSON answer of a command that acts on many jobs.
-type tally struct {
-	Count  int  `json:"count"`
-	DryRun bool `json:"dry_run"`
-}
-
 func controlCommands() (commands []*cobra.Command) {
-	live, ended := warren.Filter{Live: true}, warren.Filter{Ended: true}
-	for _, c := range []*control{
-		{verb: "cancel", done: "cancelled", summary: "End jobs for good", act: (*warren.Client).Cancel, applies: live},
-		{verb: "pause", done: "paused", summary: "Hold waiting jobs, and stop running ones", act: (*warren.Client).Pause, applies: live},
-		{verb: "resume", done: "resumed", summary: "Let paused jobs go on", act: (*warren.Client).Resume, applies: live},
-		{verb: "retry", done: "retried", summary: "Run ended jobs again", act: (*warren.Client).Retry, applies: ended},
-	} {
+	for _, action := range control.Actions {
+		c := &controller{Action: action}
 		cmd := &cobra.Command{
-			Use: c.verb + " [ID...]", Short: c.summary, RunE: withDatabase(c.run),
-			Long: c.summary + ". Give ids, or filters: with those it is a dry run unless you add --confirm.",
+			Use: c.Verb + " [ID...]", Short: c.Summary, RunE: withDatabase(c.run),
+			Long: c.Summary + ". Give ids, or filters: with those it is a dry run unless you add --confirm.",
 		}
-		c.filter = c.applies
 		filterFlags(cmd, &c.filter, 0)
 		cmd.Flags().BoolVar(&c.confirm, "confirm", false, "really act on the jobs that the filters match")
 		commands = append(commands, cmd)
@@ -49,29 +34,26 @@ func controlCommands() (commands []*cobra.Command) {
 	return commands
 }
 
-func (c *control) run(cmd *cobra.Command, client *warren.Client, args []string) error {
+func (c *controller) run(cmd *cobra.Command, client *warren.Client, args []string) error {
 	for _, flag := range []string{"state", "kind", "queue", "key", "batch"} {
 		if f := cmd.Flag(flag); f.Changed && f.Value.String() == "" { // as from an unset shell variable
 			return fmt.Errorf("%w: --%s is empty, which would match every job", errUsage, flag)
 		}
 	}
-	if filtered := c.filter != c.applies; filtered == (len(args) > 0) {
+	if filtered := c.filter != (warren.Filter{}); filtered == (len(args) > 0) {
 		return fmt.Errorf("%w: give either ids or filters", errUsage)
 	} else if !filtered {
 		return c.byID(cmd, client, args)
 	}
-	ids, err := client.IDs(cmd.Context(), c.filter)
-	if err == nil && c.confirm {
-		ids, err = c.act(client, cmd.Context(), ids...)
-	}
+	tally, err := c.OnMatching(cmd.Context(), client, c.filter, c.confirm)
 	if err != nil {
 		return err
 	}
-	return printTally(cmd, tally{len(ids), !c.confirm}, c.done)
+	return printTally(cmd, tally, c.Past)
 }
 
 // byID acts on none unless all of the ids name jobs, and fails if it could not act on one.
-func (c *control) byID(cmd *cobra.Command, client *warren.Client, args []string) error {
+func (c *controller) byID(cmd *cobra.Command, client *warren.Client, args []string) error {
 	var jobs []warren.Job
 	var ids []int64
 	for _, arg := range args {
@@ -87,21 +69,21 @@ func (c *control) byID(cmd *cobra.Command, client *warren.Client, args []string)
 			jobs, ids = append(jobs, warren.Job{ID: id, FirstJobID: job.FirstJobID, Current: job.Current}), append(ids, id)
 		}
 	}
-	done, err := c.act(client, cmd.Context(), ids...)
+	done, err := c.Do(client, cmd.Context(), ids...)
 	if err != nil {
 		return err
 	}
-	err = printTally(cmd, tally{Count: len(done)}, c.done)
+	err = printTally(cmd, control.Tally{Count: len(done)}, c.Past)
 	for _, job := range jobs {
 		if !slices.Contains(done, job.ID) {
-			cmd.PrintErrf("job %d was not %s: it is %s\n", job.ID, c.done, job.Current.State)
+			cmd.PrintErrf("job %d was not %s: it is %s\n", job.ID, c.Past, job.Current.State)
 			err = exitStatus(exitFailure)
 		}
 	}
 	return err
 }
 
-func printTally(cmd *cobra.Command, t tally, done string) error {
+func printTally(cmd *cobra.Command, t control.Tally, done string) error {
 	if wantsJSON(cmd) {
 		return printJSON(cmd, t)
 	}
@@ -129,7 +111,7 @@ func jobsPurgeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printTally(cmd, tally{chains, !confirm}, "purged")
+			return printTally(cmd, control.Tally{Count: chains, DryRun: !confirm}, "purged")
 		}),
 	}
 	cmd.Flags().DurationVar(&olderThan, "older-than", 0, "only those that ended longer ago than this, like 168h")

@@ -28,7 +28,7 @@ func workerCells(w warren.WorkerInfo) []string {
 		state = fmt.Sprintf("stuck in jobs %v", w.Stuck)
 	}
 	return []string{
-		w.ID, state, string(w.Mode), fmt.Sprintf("%d/%d", w.Running, w.Slots), strings.Join(w.Queues, ","),
+		w.ID, state, string(w.Mode), fmt.Sprintf("%d/%d", w.Running, w.Concurrency), strings.Join(w.Queues, ","),
 		strings.Join(w.Kinds, ","), clock(w.SeenAt),
 	}
 }

@@ -32,7 +32,7 @@ func show(cmd *cobra.Command, client *warren.Client, args []string) error {
 	if note := note(job); note != "" && note != job.Error {
 		state += ", " + note
 	}
-	reasons, err := client.WhyWaiting(cmd.Context(), job)
+	reasons, err := client.WhyWaiting(cmd.Context(), id)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenjobs/warren/internal/store"
+	"github.com/warrenjobs/warren/internal/wake"
 )
 
 const (
@@ -47,7 +48,10 @@ type dispatcher struct {
 }
 
 func newDispatcher(w *Worker) *dispatcher {
-	return &dispatcher{Worker: w, sweeps: sweeps{interval: w.cfg.PollInterval}, contended: newContended(), database: w.newTrouble("claim jobs")}
+	return &dispatcher{
+		Worker: w, sweeps: sweeps{interval: w.cfg.PollInterval, sendScout: wake.New()}, contended: newContended(),
+		database: w.newTrouble("claim jobs"),
+	}
 }
 
 // dispatch claims and starts jobs until ctx is done. It reports whether it knows of every job that it claimed.
@@ -86,6 +90,7 @@ func (w *Worker) dispatch(ctx, alive context.Context) (sure bool) {
 func (d *dispatcher) step(ctx context.Context) (wait time.Duration) {
 	now := time.Now()
 	d.inbox.collect(now, d.feed.Take(), d.contended.release(now))
+	d.sweeps.hearScout()
 	lease := d.lease.state()
 	if lease.worker != d.worker {
 		d.worker, d.epoch, d.unsure = lease.worker, 0, false
@@ -232,31 +237,4 @@ func (d *dispatcher) adopt(ctx context.Context) error {
 	d.sweeps.fullPassBy(time.Now()) // what that claim would have announced is lost too
 	d.start(ctx, d.worker, runs, errUnstarted)
 	return nil
-}
-
-// lend lets the finisher claim the jobs that are next on the keys it frees, unless other jobs want the slots. If the
-// claimant has slots, takeBack must follow.
-func (d *dispatcher) lend() (claimant store.Claimant) {
-	if !d.mu.TryLock() {
-		return claimant
-	}
-	now, lease := time.Now(), d.lease.state()
-	d.inbox.collect(now, d.feed.Take(), d.contended.release(now))
-	othersWait := len(d.inbox.front(1)) > 0 || d.sweeps.finding || d.sweeps.due(now)
-	if !othersWait && !d.unsure && lease.worker == d.worker && lease.safe(now) && !d.stopping() {
-		claimant = d.claimant(min(d.roster.free(), maxClaim))
-	}
-	if claimant.Slots == 0 {
-		d.mu.Unlock()
-		d.lookAgain.Send()
-	}
-	return claimant
-}
-
-func (d *dispatcher) takeBack(ctx context.Context, runs []store.Run, err error) {
-	defer d.lookAgain.Send()
-	defer d.mu.Unlock()
-	if d.unsure = err != nil; err == nil {
-		d.start(ctx, d.worker, runs, nil)
-	}
 }

@@ -66,16 +66,6 @@ func (p *Producer) Enqueue(ctx context.Context, requests []store.Request) ([]sto
 	return answers, err
 }
 
-func (b Broker) announce(answers []store.Answer) {
-	notices := make([]store.Notice, 0, len(answers))
-	for _, answer := range answers {
-		if answer.New() {
-			notices = append(notices, answer.Notice)
-		}
-	}
-	b.publish(notices)
-}
-
 func (p *Producer) merge(ctx context.Context, request store.Request) (store.Answer, error) {
 	if err := ctx.Err(); err != nil {
 		return store.Answer{}, err

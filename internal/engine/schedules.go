@@ -1,10 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/warrenjobs/warren/internal/store"
@@ -25,18 +25,15 @@ type Schedule struct {
 
 // defineSchedules also tries each one's job, so that a mistake shows now and not in the night.
 func (w *Worker) defineSchedules(ctx context.Context) error {
-	errOnlyTried := errors.New("only tried")
 	for _, s := range w.cfg.Schedules {
 		err := w.store.InTx(ctx, func(tx store.Tx) error {
 			answers, err := store.EnqueueTx(ctx, tx, []store.Request{s.Job})
 			if err == nil && answers[0].Refusal != "" && !answers[0].QueueFull {
 				return fmt.Errorf("schedule %q: %w: %s", s.Name, ErrBadSchedule, answers[0].Refusal)
-			} else if err != nil {
-				return err
 			}
-			return errOnlyTried
+			return cmp.Or(err, store.ErrRollBack)
 		})
-		if !errors.Is(err, errOnlyTried) {
+		if err != nil {
 			return err
 		}
 		times, _ := ParseCron(s.Cron, s.Timezone)
@@ -81,9 +78,9 @@ func (w *Worker) tick(ctx context.Context, s Schedule) (untilNext time.Duration,
 	if err != nil {
 		return 0, err
 	}
-	// If the key was used with other args, a worker of another version has made this tick's job.
-	if refusal := answers[0].Refusal; refusal != "" && !strings.HasPrefix(refusal, "idempotency_key") {
-		return 0, errors.New(refusal)
+	// The job was tried at the start, so any other refusal means that a worker with other args has made this tick's.
+	if answers[0].QueueFull {
+		return 0, errors.New(answers[0].Refusal)
 	} else if answers[0].New() {
 		w.announce([]store.Notice{answers[0].Notice})
 	}

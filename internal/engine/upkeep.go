@@ -22,12 +22,7 @@ func (w *Worker) rescue(ctx context.Context) {
 	database := w.newTrouble("rescue jobs")
 	// A new worker cannot know whether Postgres was just away. If so, the others renew within this moment.
 	wake.Sleep(ctx, time.Second)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-w.lease.overdue:
-		}
+	for w.lease.overdue.Await(ctx) {
 		_ = database.try(ctx, func(ctx context.Context) error { // the next heartbeat asks again
 			var steady time.Duration
 			if since := w.lease.state().backSince; !since.IsZero() {
@@ -103,7 +98,8 @@ func (w *Worker) inspect(ctx context.Context) {
 	database := w.newTrouble("look for jobs that nothing will start")
 	warned := map[[2]string]time.Time{}
 	bookmark := ""
-	for pause := time.Second; wake.Sleep(ctx, pause); pause = inspectInterval {
+	for pause := time.Second; wake.Sleep(ctx, pause); {
+		began := time.Now()
 		_ = database.try(ctx, func(ctx context.Context) (err error) { // there is always a next time
 			if w.lease.state().leads {
 				if bookmark, err = w.repair(ctx, bookmark); err != nil {
@@ -112,6 +108,7 @@ func (w *Worker) inspect(ctx context.Context) {
 			}
 			return w.warnOfUnserved(ctx, warned)
 		})
+		pause = min(max(inspectInterval, 500*time.Since(began)), warnInterval) // an old snapshot makes it slow
 	}
 }
 

@@ -1,8 +1,8 @@
 // Package engine moves jobs: the Producer stores and announces them, and the Worker claims, runs and ends them.
 //
-// One job's way through a worker reads in this order: inbox.go (its id arrives), dispatch.go (it is claimed),
-// run.go (its handler runs), finish.go (its outcome is stored). lease.go and upkeep.go keep the worker alive and
-// look after the others.
+// One job's way reads in this order: producer.go (it is stored), announce.go (its id is sent), inbox.go (that arrives),
+// dispatch.go (it is claimed), run.go (its handler runs), finish.go (its outcome is stored). lease.go and upkeep.go keep
+// the worker alive and look after the others.
 package engine
 
 import (
@@ -38,15 +38,6 @@ type Config struct {
 	// Observers hear of each run whose handler was called, once its outcome is stored.
 	Observers []func(Ended)
 	Log       zerolog.Logger
-}
-
-// Broker is a worker's or a producer's way to RabbitMQ. Dial and Publisher are nil in polling mode, and
-// DialSubmissions only if there is no broker at all.
-type Broker struct {
-	Mode                  string
-	Dial, DialSubmissions broker.Dialer
-	Namespace             broker.Namespace
-	Publisher             *broker.Publisher
 }
 
 // Worker runs jobs, once.
@@ -127,6 +118,7 @@ func (w *Worker) Run(ctx context.Context, shared *store.Store) error {
 	loops.Go(func() { w.lease.keep(alive) })
 	loops.Go(func() { w.finisher.run(alive) })
 	loops.Go(func() { w.rescue(alive) })
+	loops.Go(func() { w.scout(ctx) })
 	loops.Go(func() { w.inspect(ctx) })
 	loops.Go(func() { w.tidy(ctx) })
 	loops.Go(func() { w.report(alive) })
@@ -192,36 +184,4 @@ func (w *Worker) registration(id string) store.Registration {
 		r.MaxRetries = append(r.MaxRetries, w.cfg.Handlers[kind].MaxRetries)
 	}
 	return r
-}
-
-// announce routes the jobs that this worker's own commits made ready. Those that it can run now skip the broker.
-func (w *Worker) announce(notices []store.Notice) {
-	var own, others []store.Notice
-	for _, n := range notices {
-		if _, serves := w.cfg.Handlers[n.Kind]; serves && n.Wait <= 0 && slices.Contains(w.cfg.Queues, n.Queue) {
-			own = append(own, n)
-		} else {
-			others = append(others, n)
-		}
-	}
-	if len(own) > 0 {
-		if !w.inbox.post(own) {
-			others = notices
-		}
-		w.lookAgain.Send()
-	}
-	w.broker.publish(others)
-}
-
-func (b Broker) publish(notices []store.Notice) {
-	if len(notices) == 0 {
-		return
-	}
-	b.Publisher.Announce(func(yield func(broker.Announcement) bool) {
-		for _, n := range notices {
-			if !yield(broker.Announcement{ID: n.ID, Queue: n.Queue, Priority: n.Priority, Wait: n.Wait}) {
-				return
-			}
-		}
-	})
 }

@@ -9,13 +9,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/control"
 )
-
-type action struct {
-	verb    string
-	act     func(context.Context, ...int64) ([]int64, error)
-	applies warren.Filter
-}
 
 type selection struct {
 	State   warren.State `json:"state,omitzero" minLength:"1"`
@@ -31,21 +26,13 @@ type purge struct {
 	Confirm   bool   `json:"confirm,omitzero" doc:"Without it, the chains are only counted."`
 }
 
-type tally struct {
-	Count  int  `json:"count"`
-	DryRun bool `json:"dry_run"`
-}
-
 func (s *server) routeControl() {
 	const post = http.MethodPost
-	live, ended := warren.Filter{Live: true}, warren.Filter{Ended: true}
-	for _, a := range []action{
-		{"cancel", s.client.Cancel, live}, {"pause", s.client.Pause, live}, {"resume", s.client.Resume, live}, {"retry", s.client.Retry, ended},
-	} {
-		route(s, operation{post, "/v1/jobs/{id}/" + a.verb, a.verb + "-job", a.verb + " a job", http.StatusOK, a.verb == "cancel"},
+	for _, a := range control.Actions {
+		route(s, operation{post, "/v1/jobs/{id}/" + a.Verb, a.Verb + "-job", a.Verb + " a job", http.StatusOK, a.Verb == "cancel"},
 			func(ctx context.Context, in *ByID) (*body[warren.Job], error) { return s.actOnOne(ctx, a, in.ID) })
-		route(s, operation{post, "/v1/jobs/" + a.verb, a.verb + "-jobs", a.verb + " the jobs that match", http.StatusOK, false},
-			func(ctx context.Context, in *body[selection]) (*body[tally], error) {
+		route(s, operation{post, "/v1/jobs/" + a.Verb, a.Verb + "-jobs", a.Verb + " the jobs that match", http.StatusOK, false},
+			func(ctx context.Context, in *body[selection]) (*body[control.Tally], error) {
 				return s.actOnMany(ctx, a, in.Body)
 			})
 	}
@@ -53,8 +40,8 @@ func (s *server) routeControl() {
 }
 
 // actOnOne answers with the chain's last link.
-func (s *server) actOnOne(ctx context.Context, a action, id int64) (*body[warren.Job], error) {
-	done, err := a.act(ctx, id)
+func (s *server) actOnOne(ctx context.Context, a control.Action, id int64) (*body[warren.Job], error) {
+	done, err := a.Do(s.client, ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -63,31 +50,27 @@ func (s *server) actOnOne(ctx context.Context, a action, id int64) (*body[warren
 	case err != nil:
 		return nil, err
 	case len(done) == 0:
-		return nil, huma.Error409Conflict(fmt.Sprintf("cannot %s job %d: it is %s", a.verb, id, job.Current.State))
+		return nil, huma.Error409Conflict(fmt.Sprintf("cannot %s job %d: it is %s", a.Verb, id, job.Current.State))
 	case job.Current.ID != id:
 		job, err = s.client.Job(ctx, job.Current.ID)
 	}
 	return &body[warren.Job]{job}, err
 }
 
-func (s *server) actOnMany(ctx context.Context, a action, in selection) (*body[tally], error) {
-	filter := a.applies
-	filter.State, filter.Kind, filter.Queue, filter.Key, filter.Batch = in.State, in.Kind, in.Queue, in.Key, in.Batch
-	if filter == a.applies {
+func (s *server) actOnMany(ctx context.Context, a control.Action, in selection) (*body[control.Tally], error) {
+	filter := warren.Filter{State: in.State, Kind: in.Kind, Queue: in.Queue, Key: in.Key, Batch: in.Batch}
+	if filter == (warren.Filter{}) {
 		return nil, huma.Error422UnprocessableEntity("give at least one of state, kind, queue, key and batch")
 	}
-	ids, err := s.client.IDs(ctx, filter)
-	if err == nil && in.Confirm {
-		ids, err = a.act(ctx, ids...)
-	}
-	return &body[tally]{tally{len(ids), !in.Confirm}}, err
+	tally, err := a.OnMatching(ctx, s.client, filter, in.Confirm)
+	return &body[control.Tally]{tally}, err
 }
 
-func (s *server) purge(ctx context.Context, in *body[purge]) (*body[tally], error) {
+func (s *server) purge(ctx context.Context, in *body[purge]) (*body[control.Tally], error) {
 	age, err := time.ParseDuration(in.Body.OlderThan)
 	if err != nil {
 		return nil, huma.Error422UnprocessableEntity("older_than must be a duration with a unit, like 168h")
 	}
 	chains, err := s.client.Purge(ctx, age, !in.Body.Confirm)
-	return &body[tally]{tally{chains, !in.Body.Confirm}}, err
+	return &body[control.Tally]{control.Tally{Count: chains, DryRun: !in.Body.Confirm}}, err
 }

@@ -138,11 +138,10 @@ type reasons struct {
 }
 
 func (s *server) whyWaiting(ctx context.Context, in *ByID) (*body[reasons], error) {
-	job, err := s.client.Job(ctx, in.ID)
-	if err != nil {
-		return nil, err
+	all, err := s.client.WhyWaiting(ctx, in.ID)
+	if err == nil && len(all) == 0 {
+		_, err = s.client.Job(ctx, in.ID) // which may not exist
 	}
-	all, err := s.client.WhyWaiting(ctx, job)
 	return &body[reasons]{reasons{orEmpty(all)}}, err
 }
 

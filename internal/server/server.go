@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/rs/zerolog"
+	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenjobs/warren"
@@ -49,7 +50,7 @@ func Serve(ctx context.Context, listener net.Listener, client *warren.Client, to
 	mux.Handle("/", pages)
 
 	httpServer := &http.Server{
-		Handler: mux, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: requestTimeout + bodyTimeout,
+		Handler: inCallersTrace(mux), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: requestTimeout + bodyTimeout,
 		WriteTimeout: requestTimeout + 2*bodyTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: stdlog.New(log, "", 0),
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -65,6 +66,13 @@ func Serve(ctx context.Context, listener net.Listener, client *warren.Client, to
 		return err
 	}
 	return nil
+}
+
+// inCallersTrace lets an enqueue continue the trace in a request's headers.
+func inCallersTrace(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
+	})
 }
 
 // operation is one route. Only the admin may use it, unless it is for apps too.

@@ -20,6 +20,8 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m, devstack.Options{WithoutRabbitMQ: true}) }
 
+const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
 type api struct {
 	*testbed.Bed
 	address, token string
@@ -39,6 +41,7 @@ func (a api) send(request, body string) (status int, header http.Header, answer 
 	r, err := http.NewRequestWithContext(a.T.Context(), method, "http://"+a.address+path, strings.NewReader(body))
 	require.NoError(a.T, err)
 	r.Close = true
+	r.Header.Set("Traceparent", traceparent)
 	r.Header.Set("Authorization", "Bearer "+a.token)
 	response, err := http.DefaultClient.Do(r)
 	require.NoError(a.T, err)
@@ -101,7 +104,9 @@ func TestEnqueueOverHTTP(t *testing.T) {
 	a.expect("POST /v1/jobs/bulk", `{"jobs":[{"kind":"a"},{"kind":"a","after":["x"]}]}`, 422, "request 2: .*after names")
 	a.expect("POST /v1/jobs/bulk", `{"jobs":[{"kind":"a","ref":"x"},{"kind":"a","after":["x",1]}]}`, 201,
 		`^\{"jobs":\[\{"id":2,"duplicate":false\},`)
-	a.expect("GET /v1/jobs/3", "", 200, `"after":\[1,2\]`)
+	a.expect("GET /v1/jobs/3", "", 200, `"metadata":\{"traceparent":"`+traceparent+`"\},"after":\[1,2\]`)
+	a.expect("GET /v1/jobs/3/why", "", 200, `^\{"reasons":\[\{"text":"It waits for job`)
+	a.expect("GET /v1/jobs/99/why", "", 404, "no such job")
 	a.expect("POST /v1/jobs", `{"kind":"a","args":"`+strings.Repeat("x", 32<<20-22)+`"}`, 413, "too large")
 
 	a.expect("PATCH /v1/queues/default", `{"max_waiting":3,"max_running":9,"rate":"5/s"}`, 204, "")
@@ -134,6 +139,7 @@ func TestListingWaitingAndControlOverHTTP(t *testing.T) {
 	a.Work(warren.WorkerConfig{}, func(w *warren.Worker) { kind.Handle(w, func(context.Context, *warren.Run[int]) error { return nil }) })
 	a.expect("GET /v1/jobs/1/wait", "", 200, `^\{"id":6,"kind":"a","state":"succeeded"`)
 	a.expect("GET /v1/batches/b%2Fc/wait", "", 200, `"total":5,"ended":5`)
+	a.expect("GET /v1/batches", "", 200, `^\{"batches":\[\{"name":"b/c"`)
 	a.expect("GET /v1/workers", "", 200, `"kinds":\["a"\]`)
 	a.expect("GET /v1/locks", "", 200, `^\{"locks":\[\]\}`)
 	a.expect("POST /v1/jobs/purge", `{"older_than":"0s","confirm":true}`, 200, `"count":5`)

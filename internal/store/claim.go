@@ -112,6 +112,12 @@ func (s *Store) Sweep(ctx context.Context, c Claimant, bookmark string) (got Cla
 	return got, next, wrap("sweep for jobs", err)
 }
 
+// Scout returns a bookmark from which Sweep finds all that it would from the start.
+func (s *Store) Scout(ctx context.Context, queues, kinds []string) (bookmark string, err error) {
+	err = s.queryRow(ctx, "select warren.scout($1, $2)", queues, kinds).Scan(&bookmark)
+	return bookmark, wrap("look for overlooked jobs", err)
+}
+
 // Adopt gives the worker a new epoch, and the runs that it has claimed without hearing of it, each with only its
 // ID, Token and Key. It returns ErrWorkerLost if the worker's jobs are being taken back.
 func (s *Store) Adopt(ctx context.Context, worker string, knownTokens []int64) (int64, []Run, error) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // One statement carries at most this many requests, and stops taking more at this many bytes.
@@ -61,27 +61,23 @@ type enqueueMode struct {
 }
 
 // enqueueOwn uses a transaction of Warren's own: if it can, a single statement's.
-func (s *Store) enqueueOwn(ctx context.Context, requests []Request, mode enqueueMode) ([]Answer, error) {
-	conn, err := s.pool.Acquire(ctx)
-	if err != nil {
-		return nil, wrap("enqueue", err)
-	}
-	defer conn.Release()
+func (s *Store) enqueueOwn(ctx context.Context, requests []Request, mode enqueueMode) (answers []Answer, err error) {
 	if FirstBatch(requests) == len(requests) {
-		answers, err := enqueue(ctx, pgxTx{conn}, requests, mode)
+		err = s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { // a failure to connect leaves no doubt
+			answers, err = enqueue(ctx, pgxTx{conn}, requests, mode)
+			return doubt(err)
+		})
 		if !hasCode(err, needsReadCommitted) {
-			return answers, wrap("enqueue", doubt(err))
+			return answers, wrap("enqueue", err)
 		}
 	}
-	tx, err := conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
-	if err != nil {
-		return nil, wrap("enqueue", err)
-	}
-	defer tx.Rollback(ctx) //nolint:errcheck // a failed rollback closes the connection, to the same effect
-	answers, refused, err := enqueueBatches(ctx, PgxTx(tx), requests, mode)
-	if err == nil && !refused {
-		err = doubt(tx.Commit(ctx))
-	}
+	err = s.InTx(ctx, func(tx Tx) (err error) {
+		var refused bool
+		if answers, refused, err = enqueueBatches(ctx, tx, requests, mode); refused {
+			return ErrRollBack
+		}
+		return err
+	})
 	return answers, wrap("enqueue", err)
 }
 

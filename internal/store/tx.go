@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -46,6 +47,9 @@ func (t pgxTx) each(ctx context.Context, sql string, params []param, targets []a
 	return err
 }
 
+// ErrRollBack is what InTx's work returns to be rolled back without having failed.
+var ErrRollBack = errors.New("roll back")
+
 // InTx runs work in a transaction, which it commits unless work fails.
 func (s *Store) InTx(ctx context.Context, work func(Tx) error) error {
 	tx, err := s.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
@@ -53,7 +57,9 @@ func (s *Store) InTx(ctx context.Context, work func(Tx) error) error {
 		return wrap("begin a transaction", err)
 	}
 	defer tx.Rollback(ctx) //nolint:errcheck // a failed rollback closes the connection, to the same effect
-	if err := work(PgxTx(tx)); err != nil {
+	if err := work(PgxTx(tx)); errors.Is(err, ErrRollBack) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return wrap("commit", doubt(tx.Commit(ctx)))

@@ -83,16 +83,39 @@ func Database(t testing.TB) string { return database(t, template) }
 // EmptyDatabase returns the URL of a new database without it.
 func EmptyDatabase(t testing.TB) string { return database(t, "template0") }
 
+// ExampleDatabase is Database for an example, which has no test to fail.
+func ExampleDatabase() string {
+	url, err := newDatabase(context.Background(), template)
+	if err != nil {
+		panic(err)
+	}
+	return url
+}
+
 func database(t testing.TB, from string) string {
 	t.Helper()
-	postgres, name := Stack(t).Postgres, "t_"+strings.ToLower(rand.Text())
-	require.NoError(t, administer(t.Context(), postgres, "create database "+name+" template "+from))
+	url, err := newDatabase(t.Context(), from)
+	require.NoError(t, err, "`make servers` installs the servers")
+	return url
+}
+
+func newDatabase(ctx context.Context, from string) (url string, err error) {
+	name := "t_" + strings.ToLower(rand.Text())
+	stack, err := sharedStack()
+	if err != nil {
+		return "", err
+	}
+	if err := administer(ctx, stack.Postgres, "create database "+name+" template "+from); err != nil {
+		return "", err
+	}
 	if os.Getenv("WARREN_TEST_PGBOUNCER") == "" {
-		return postgres.URL(name)
+		return stack.Postgres.URL(name), nil
 	}
 	pooler, err := sharedPooler()
-	require.NoError(t, err)
-	return pooler.URL(name)
+	if err != nil {
+		return "", err
+	}
+	return pooler.URL(name), nil
 }
 
 var sharedPooler = sync.OnceValues(func() (*devstack.PgBouncer, error) {

@@ -30,5 +30,14 @@ func (s Signal) Wait(ctx context.Context, timeout time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// Await is Wait without a timeout.
+func (s Signal) Await(ctx context.Context) bool {
+	select {
+	case <-s:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
 // Sleep pauses for d. It returns false, and early, once ctx is done.
 func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }

@@ -1,37 +1,29 @@
 package dashboard
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
 
-	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/control"
 )
 
-// action is something that an admin does to jobs.
-type action struct {
-	Verb, past string
-	Needs      string // completes "jobs that"
-	forEnded   bool
-	do         func(*warren.Client, context.Context, ...int64) ([]int64, error)
-}
-
-var actions = map[string]action{
-	"cancel": {"cancel", "cancelled", "have not ended", false, (*warren.Client).Cancel},
-	"pause":  {"pause", "paused", "have not ended", false, (*warren.Client).Pause},
-	"resume": {"resume", "resumed", "have not ended", false, (*warren.Client).Resume},
-	"retry":  {"retry", "retried", "have ended", true, (*warren.Client).Retry},
+// needs completes "jobs that", for those that an action is for.
+func needs(a control.Action) string {
+	if a.ForEnded {
+		return "have ended"
+	}
+	return "have not ended"
 }
 
 // act reports whether it went well. If not, it has answered.
-func (d *Dashboard) act(v *visit, a action, ids ...int64) bool {
-	done, err := a.do(d.client, v.r.Context(), ids...)
+func (d *Dashboard) act(v *visit, a control.Action, ids ...int64) bool {
+	done, err := a.Do(d.client, v.r.Context(), ids...)
 	d.queries.drop()
 	d.log.Info().Str("action", a.Verb).Int("jobs", len(done)).Msg("an admin acted in the dashboard")
 	if err != nil {
 		v.fail(err, fmt.Sprintf("At least %s of %s had been %s by then. Look at the jobs before you try again.",
-			number(len(done)), count(len(ids), "job"), a.past))
+			number(len(done)), count(len(ids), "job"), a.Past))
 		return false
 	}
 	v.leaveNotice(a, len(done), len(ids))
@@ -40,7 +32,7 @@ func (d *Dashboard) act(v *visit, a action, ids ...int64) bool {
 
 // actOnJob goes on to the chain's last link, which is the one that was acted on or made.
 func (d *Dashboard) actOnJob(v *visit) {
-	a, known := actions[v.r.PathValue("verb")]
+	a, known := control.Named(v.r.PathValue("verb"))
 	id, ok := parseID(v.r.PathValue("id"))
 	if !known || !ok {
 		v.notFound()
@@ -55,7 +47,7 @@ func (d *Dashboard) actOnJob(v *visit) {
 }
 
 func (d *Dashboard) actOnTicked(v *visit) {
-	a, known := actions[v.r.PathValue("verb")]
+	a, known := control.Named(v.r.PathValue("verb"))
 	if !known {
 		v.notFound()
 		return

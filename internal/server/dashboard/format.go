@@ -12,6 +12,7 @@ import (
 
 var functions = template.FuncMap{
 	"line": line, "lines": lines, "capital": capital, "join": strings.Join,
+	"needs":  needs,
 	"number": number[int], "number64": number[int64], "count": count, "size": size, "percent": percent, "fraction": fraction,
 	"duration": duration, "clock": clock, "relative": relative, "runTime": runTime,
 }

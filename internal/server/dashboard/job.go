@@ -60,7 +60,7 @@ func readJob(ctx context.Context, client *warren.Client, id int64) (jobDetail, e
 	if err != nil {
 		return jobDetail{}, err
 	}
-	reasons, err := client.WhyWaiting(ctx, job)
+	reasons, err := client.WhyWaiting(ctx, id)
 	if err != nil {
 		return jobDetail{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/warrenjobs/warren"
+	"github.com/warrenjobs/warren/internal/control"
 	"github.com/warrenjobs/warren/internal/server/dashboard/reads"
 )
 
@@ -16,7 +17,7 @@ type tally struct {
 }
 
 type confirmView struct {
-	Action action
+	Action control.Action
 	Filter filter
 	Tally  reads.Result[tally]
 }
@@ -27,7 +28,7 @@ func (c confirmView) Target() string {
 }
 
 func readTally(ctx context.Context, client *warren.Client, f warren.Filter) (tally, error) {
-	ids, err := client.IDs(ctx, f)
+	ids, err := client.JobIDs(ctx, f)
 	if len(ids) == 0 {
 		return tally{}, err
 	}
@@ -35,9 +36,9 @@ func readTally(ctx context.Context, client *warren.Client, f warren.Filter) (tal
 }
 
 // matching reads an action on all that a filter matches. If that is not ok, it has answered.
-func matching(v *visit) (a action, f filter, ok bool) {
+func matching(v *visit) (a control.Action, f filter, ok bool) {
 	v.Section = "jobs"
-	a, known := actions[v.r.PathValue("verb")]
+	a, known := control.Named(v.r.PathValue("verb"))
 	if !known {
 		v.notFound()
 		return a, f, false
@@ -46,7 +47,7 @@ func matching(v *visit) (a action, f filter, ok bool) {
 		v.refuse("Filter by at least one of state, kind, queue, key and batch.")
 		return a, f, false
 	}
-	f.Ended, f.Live = a.forEnded, !a.forEnded
+	f.Filter = a.Within(f.Filter)
 	return a, f, ok
 }
 
@@ -73,7 +74,7 @@ func (d *Dashboard) actOnMatching(v *visit) {
 		v.refuse("Confirm the number of jobs first.")
 		return
 	}
-	ids, err := d.client.IDs(v.r.Context(), f.Filter)
+	ids, err := d.client.JobIDs(v.r.Context(), f.Filter)
 	if err != nil {
 		v.fail(err, "Nothing was done. Try again in a moment.")
 	} else if d.act(v, a, ids...) {

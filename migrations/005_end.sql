@@ -1,22 +1,10 @@
--- End: the one way out of live_job, for every outcome.
+-- How a job ends, and is purged at last.
+
 -- +goose Up
 -- +goose StatementBegin
 
--- verdict      the job
--- succeeded    ends so
--- superseded   ends so
--- cancelled    ends so, as does a job that is cancelling with any verdict but succeeded
--- failed       ends so, and is retried if it has a retry left
--- permanent    fails for good
--- postponed    runs again without spending a retry; with max_retries 0 it fails, because it has started
--- unstarted    waits again; its handler was never called
-create type warren.outcome as (
-    id bigint, token bigint, key text, verdict text, result json, error text,
-    delay interval, -- until the next run; null for the usual backoff
-    superseded_by bigint,
-    -- It stands for so many more runs without keys, whose ids and tokens follow on from its own.
-    more integer
-);
+-- =====================================================================================================================
+-- End: the one way out of live_job, for every outcome.
 
 create function warren.backoff(retries integer, retry_delay interval) returns interval
 language sql immutable as $$ select least(retries * retry_delay, '100 years') $$;
@@ -112,14 +100,31 @@ begin
     end if;
 end $$;
 
--- Claimed jobs, as their worker gets them. The arrays from rare_id on have only the jobs that set any of those fields.
-create type warren.runs as (
-    started_at timestamptz[], -- one for all
-    id bigint[], token bigint[], enqueued_at timestamptz[], not_before timestamptz[], max_retries integer[],
-    priority smallint[], kind text[], queue text[], key text[], args json[],
-    rare_id bigint[], first_job_id bigint[], previous_job_id bigint[], timeout interval[], retries integer[],
-    args_size integer[], latest boolean[], metadata json[], idempotency_key text[], batch text[], after text[]
-);
+-- Starts the next job on each of the locked keys that these runs have just held, if the worker can run it. That saves
+-- a busy key the second commit of each job. It leaves queues with limits to a claim, which locks their rows last.
+create function warren.pass_keys_on(w warren.worker, slots integer, keys text[], tokens bigint[]) returns warren.runs
+language plpgsql as $$
+declare
+    turns warren.offer[];
+    ids bigint[];
+    runs warren.runs;
+begin
+    select array_agg((0, id, queue, key, supersedes)::warren.offer), array_agg(id) into turns, ids
+    from (
+        select next.id, next.queue, held.key, next.supersedes
+        from unnest(keys, tokens) held (key, token), warren.next_in_line(held.key) next
+        where held.token = (select token from warren.record_lock where key = held.key)
+          and warren.can_run(w, next.kind, next.queue, next.not_before, clock_timestamp()) and not next.paused
+          and not warren.is_taken(warren.advisory('wanted', held.key))
+          and not exists (select from warren.queue_limit where name = any (w.queues))
+        limit slots
+    ) ready;
+    if turns is not null then
+        runs := warren.start_jobs(w, ids);
+        perform warren.hand_over_keys(w, runs, turns);
+    end if;
+    return runs;
+end $$;
 
 -- Ends runs and frees their keys. Runs whose keys are busy are left alone, for the caller to send again.
 -- With slots, the worker w takes over up to so many of the keys, for the runs that are next on them.
@@ -168,7 +173,6 @@ create procedure warren.finish(
 ) language plpgsql as $$
 declare
     ended record;
-    announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
     ended := warren.end_runs(array(
@@ -181,12 +185,7 @@ begin
     refused := ended.refused;
     busy := ended.busy;
     completed := ended.completed;
-    announce := ended.notices;
-    if warren.has_news() then
-        call warren.then_check_dependants(null, busy, announce);
-    end if;
-    notices := warren.pack(announce);
-    commit;
+    call warren.conclude(null, ended.notices, busy, notices);
 end $$;
 
 -- A handler completes its job inside its own transaction by inserting here. The trigger runs at the commit, so
@@ -212,5 +211,149 @@ end $$;
 
 create constraint trigger complete after insert on warren.completion
     deferrable initially deferred for each row execute function warren.complete();
+
+-- =====================================================================================================================
+-- Rescue: the end of the runs of lost workers, and the search for jobs that nothing would start.
+
+-- Takes back the jobs of workers whose lease ran out, and the keys of sessions whose lease did. It skips whatever is
+-- locked, and is called again until their rows are gone.
+--
+-- A worker cannot renew while Postgres is away, so none is declared lost until the server has been up, and the
+-- caller in steady touch with it, for that worker's whole lease. steady is null if the caller never lost touch.
+create procedure warren.rescue(steady interval, out rescued bigint[], out notices warren.notices)
+language plpgsql as $$
+declare
+    w warren.worker;
+    running bigint[];
+    outcomes warren.outcome[];
+    ended record;
+    announce warren.notice[];
+    keys text[];
+    tokens bigint[];
+    none_busy bigint[];
+begin
+    call warren.begin_work(moves_jobs => true);
+    select array_agg(key), array_agg(token) into keys, tokens
+    from (select key, token from warren.record_lock where expires_at < now() limit 20000 for update skip locked) lapsed;
+    perform warren.join_lines(keys, clock_timestamp());
+    announce := warren.release_keys(keys, tokens);
+
+    for w in
+        select * from warren.worker
+        where lost or greatest(seen_at, pg_postmaster_start_time(), now() - steady) + lease < now()
+        for update skip locked
+    loop
+        update warren.worker set lost = true, epoch = epoch + 1 where id = w.id and not lost;
+        running := array(select id from warren.live_job where worker = w.id);
+        -- One of these jobs may have killed the worker. Their retries are spread out, the more widely the more
+        -- often they have failed, so that it does not take the same neighbours down again.
+        outcomes := array(
+            select (id, token, key, 'failed', null, format('worker %s was lost while it ran the job', w.id),
+                    warren.backoff(retries, w.retry_delay) + random() * greatest('1 s', least(retries, 10) * w.lease),
+                    null, 0)::warren.outcome
+            from warren.live_job where id = any (running) and worker = w.id for update skip locked);
+        ended := warren.end_runs(outcomes, w.retry_delay, w, slots => 0);
+        announce := announce || ended.notices;
+        rescued := rescued || array(select id from unnest(outcomes) where token not in (select unnest(ended.busy)));
+        if cardinality(outcomes) = cardinality(running) and ended.busy is null then
+            delete from warren.worker where id = w.id;
+        end if;
+    end loop;
+    call warren.then_check_dependants(null, none_busy, announce);
+    notices := warren.pack(announce);
+    commit;
+end $$;
+
+-- The kinds that wait near the front of a queue while no live worker serves them there.
+create function warren.unserved(of_queue text) returns setof text language sql stable set enable_sort = off set jit = off as $$
+    select kind
+    from (select kind from (select kind from warren.live_job where queue = of_queue and not parked
+                            order by priority, not_before limit 10000) front
+          group by kind offset 0) kinds
+    where not warren.is_served(kind, of_queue)
+$$;
+
+-- A safety net that should never catch anything: wakes jobs that are parked behind nothing. It looks at up to
+-- 1000 lines after the key in bookmark, and moves that on; '' starts over.
+create procedure warren.repair(inout bookmark text, out notices warren.notices) language plpgsql as $$
+declare
+    keys text[];
+    busy_keys text[];
+begin
+    call warren.begin_work(moves_jobs => false);
+    with recursive line (key, n) as (
+        select bookmark collate "C", 0
+        union all
+        select (select key from warren.live_job where key > line.key and place is not null order by key limit 1), n + 1
+        from line where key is not null and n < 1000
+    )
+    select coalesce(max(key) filter (where n = 1000), ''),
+           array_agg(key) filter (where n > 0
+               and not exists (select from warren.record_lock l where l.key = line.key offset 0)
+               and exists (select from warren.next_in_line(line.key) where parked and not paused)
+               -- An offer for any job of a line moves the line on, so none may be due to come.
+               and not exists (select from warren.live_job j
+                               where j.key = line.key and j.place is not null and j.parked is false and not j.paused
+                                 and j.not_before <= now() and warren.is_served(j.kind, j.queue) offset 0))
+    into bookmark, keys
+    from line;
+    if keys is not null then
+        busy_keys := warren.lock_keys(keys);
+        notices := warren.pack(warren.release_keys(array(select unnest(keys) except select unnest(busy_keys))));
+    end if;
+    commit;
+end $$;
+
+-- =====================================================================================================================
+-- Purge: the removal of chains that ended long ago.
+
+-- Takes one small step from the bookmark, and moves that on; 0 is both the start and the end. Chains go whole, by
+-- the state and the end of their last link.
+--
+-- It needs no index of its own: ids rise with the time of enqueue, and no job ends before it is enqueued.
+create procedure warren.purge(
+    age interval, failed_age interval, dry_run boolean, inout bookmark bigint, out chains integer
+) language plpgsql as $$
+declare
+    step constant integer := 2000;
+    last_links bigint[];
+    links bigint[];
+begin
+    call warren.begin_work(moves_jobs => false);
+    select array_agg(id) filter (
+               where next_job_id is null and ended_at < now() - case state when 'failed' then failed_age else age end),
+           case when count(*) = step and min(enqueued_at) < now() - least(age, failed_age) then max(id) else 0 end
+    into last_links, bookmark
+    from (select id, next_job_id, state, enqueued_at, ended_at from warren.ended_job
+          where id > bookmark order by id limit step) page;
+
+    if not dry_run then -- the lock keeps a retry by hand from adding a link meanwhile
+        last_links := array(select id from warren.ended_job where id = any (last_links) and next_job_id is null
+                            for update skip locked);
+    end if;
+    -- A chain stays while a job is still to run after it.
+    with recursive chain (last, id) as (
+        select id, id from unnest(last_links) id
+        union all
+        select last, previous_job_id
+        from chain, lateral (select previous_job_id from warren.ended_job where id = chain.id offset 0) link
+        where previous_job_id is not null
+    )
+    select array_agg(id) filter (where id = last), array_agg(id) into last_links, links
+    from chain
+    where last not in (select last from chain c where exists (select from warren.dependency where after_id = c.id offset 0));
+
+    if not dry_run then
+        with gone as (delete from warren.ended_job where id = any (links) returning id, kind, idempotency_key)
+        delete from warren.idempotency_key k using gone
+        where k.key between gone.idempotency_key and gone.idempotency_key and k.kind between gone.kind and gone.kind
+          and k.job_id - gone.id = 0;
+        delete from warren.large_args where first_job_id = any (links);
+        delete from warren.job_progress where job_id = any (links);
+        delete from warren.job_message where job_id = any (links);
+    end if;
+    chains := coalesce(cardinality(last_links), 0);
+    commit;
+end $$;
 
 -- +goose StatementEnd

@@ -1,6 +1,10 @@
--- Claim: the one way for a job to start, whether its id came from the broker or from a sweep.
+-- How a job starts, and what its worker says while it runs.
+
 -- +goose Up
 -- +goose StatementBegin
+
+-- =====================================================================================================================
+-- Claim: the one way for a job to start, whether its id came from the broker or from a sweep.
 
 create function warren.args_of(chain bigint) returns json language plpgsql stable set enable_seqscan = off as $$
 begin
@@ -165,32 +169,6 @@ begin
     end if;
 end $$;
 
--- Starts the next job on each of the locked keys that these runs have just held, if the worker can run it. That saves
--- a busy key the second commit of each job. It leaves queues with limits to a claim, which locks their rows last.
-create function warren.pass_keys_on(w warren.worker, slots integer, keys text[], tokens bigint[]) returns warren.runs
-language plpgsql as $$
-declare
-    turns warren.offer[];
-    ids bigint[];
-    runs warren.runs;
-begin
-    select array_agg((0, id, queue, key, supersedes)::warren.offer), array_agg(id) into turns, ids
-    from (
-        select next.id, next.queue, held.key, next.supersedes
-        from unnest(keys, tokens) held (key, token), warren.next_in_line(held.key) next
-        where held.token = (select token from warren.record_lock where key = held.key)
-          and warren.can_run(w, next.kind, next.queue, next.not_before, clock_timestamp()) and not next.paused
-          and not warren.is_taken(warren.advisory('wanted', held.key))
-          and not exists (select from warren.queue_limit where name = any (w.queues))
-        limit slots
-    ) ready;
-    if turns is not null then
-        runs := warren.start_jobs(w, ids);
-        perform warren.hand_over_keys(w, runs, turns);
-    end if;
-    return runs;
-end $$;
-
 -- Goes through ids in order until it has seen look waiting jobs, and starts at most slots of them.
 -- Each of the first examined ids is then running, ended, parked, held back by a pause or a limit, in busy, in
 -- dependants for the caller to have checked, or in notices if it is worth announcing again.
@@ -301,7 +279,6 @@ create procedure warren.claim(
 ) language plpgsql as $$
 declare
     claimed record;
-    announce warren.notice[];
 begin
     call warren.begin_work(moves_jobs => true);
     claimed := warren.claim_jobs(warren.claimant(worker_id, epoch, in_turn), ids, slots, look);
@@ -310,13 +287,8 @@ begin
     parked := claimed.parked;
     busy := claimed.busy;
     unknown := claimed.unknown;
-    announce := claimed.notices;
-    if claimed.dependants is not null or warren.has_news() then
-        call warren.then_check_dependants(claimed.dependants, busy, announce);
-    end if;
-    notices := warren.pack(announce);
     opens_in := claimed.opens_in;
-    commit;
+    call warren.conclude(claimed.dependants, claimed.notices, busy, notices);
 end $$;
 
 -- For a worker that does not know whether its last claim committed: waits that claim out, shuts out any that is
@@ -331,6 +303,154 @@ begin
         select array_agg(id), array_agg(token), array_agg(coalesce(key, '')) into ids, tokens, keys
         from warren.live_job where worker = worker_id and token not in (select unnest(known_tokens));
     end if;
+    commit;
+end $$;
+
+-- =====================================================================================================================
+-- Sweep: how a worker finds due jobs without a message.
+
+-- How far a sweep has come among the jobs of one queue and priority.
+create type warren.lane as (queue text, priority smallint, not_before timestamptz, id bigint);
+
+-- A bookmark just before the first job of each lane that a sweep from the heads would find. It changes nothing, so a
+-- worker can leave this slow part of such a sweep to another connection.
+create function warren.scout(queues text[], kinds text[]) returns text
+language sql stable set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+    select array_agg((q, p, coalesce(first.not_before, now() - interval '1 s'), coalesce(first.id - 1, 0))::warren.lane)::text
+    from unnest(queues) q cross join generate_series(1, 4) p
+    left join lateral (
+        select not_before, id from warren.live_job
+        where not parked and queue = q and priority = p::smallint and not_before <= now() - interval '1 s'
+          and token = 0 and not paused and kind = any (kinds)
+        order by not_before, id limit 1
+    ) first on true
+$$;
+
+-- Finds due jobs, the most urgent first, and claims them; those it found but could not deal with are in busy.
+-- It goes on from the bookmark of the worker's last sweep, so that it does not wade again through rows that an
+-- old snapshot keeps from vacuum. A null bookmark starts from the heads, and so finds jobs that committed late.
+create procedure warren.sweep(
+    worker_id text, epoch bigint, slots integer, look integer, in_turn boolean, inout bookmark text,
+    out runs warren.runs, out examined integer, out parked integer, out busy bigint[], out notices warren.notices,
+    out opens_in interval
+) language plpgsql as $$
+#variable_conflict use_column
+declare
+    moment constant timestamptz := clock_timestamp();
+    w warren.worker;
+    lane warren.lane;
+    lanes warren.lane[];
+    ids bigint[] := '{}';
+    closed text[];
+    alone boolean;
+    claimed record;
+begin
+    call warren.begin_work(moves_jobs => true);
+    w := warren.claimant(worker_id, sweep.epoch, in_turn);
+    -- A sweep that runs alone need not lock what it finds. One that comes meanwhile waits for it.
+    alone := pg_try_advisory_xact_lock(warren.advisory('sweep', w.queues::text));
+    if not alone then
+        perform pg_advisory_xact_lock_shared(warren.advisory('sweep', w.queues::text));
+    end if;
+    select coalesce(array_agg(q.name), '{}'), min(gate.opens_in) into closed, opens_in
+    from warren.queue_limit q, warren.room_to_run(q) gate where q.name = any (w.queues) and gate.room = 0;
+    for lane in
+        select * from unnest(coalesce(bookmark::warren.lane[], array(
+            select (q, p, '-infinity', 0)::warren.lane from unnest(w.queues) q, generate_series(1, 4) p)))
+        order by priority, random()
+    loop
+        if cardinality(ids) < look and lane.queue <> all (closed) then
+            -- The row lock makes sweeps that run together take different jobs. A keyed job must not be locked
+            -- before its key is.
+            select ids || array_agg(id), max(not_before), (array_agg(id))[count(*)]
+            into ids, lane.not_before, lane.id
+            from (
+                select j.id, j.not_before from warren.live_job j
+                where not j.parked and j.queue = lane.queue and j.priority = lane.priority
+                  and (j.not_before, j.id) > (lane.not_before, lane.id) and j.not_before <= moment
+                  and j.token = 0 and not j.paused and j.kind = any (w.kinds)
+                  and (alone or j.key is not null or exists (
+                      select from warren.live_job where ctid = j.ctid and token = 0 for no key update skip locked))
+                order by j.not_before, j.id
+                limit look - cardinality(ids)
+            ) due;
+            if cardinality(ids) < look then -- at the lane's end; stay a little behind, for commits in flight
+                lane := (lane.queue, lane.priority, moment - interval '1 s', 0);
+            end if;
+        end if;
+        lanes := lanes || lane;
+    end loop;
+    bookmark := lanes::text;
+
+    examined := cardinality(ids);
+    parked := 0;
+    if ids <> '{}' then
+        claimed := warren.claim_jobs(w, ids, slots, look);
+        runs := claimed.runs;
+        parked := claimed.parked;
+        busy := claimed.busy || ids[claimed.examined + 1:];
+        opens_in := least(opens_in, claimed.opens_in);
+        call warren.conclude(claimed.dependants, claimed.notices, busy, notices);
+    end if;
+    commit;
+end $$;
+
+-- =====================================================================================================================
+-- The heartbeat.
+
+-- Renews a lease, unless the worker is lost.
+-- leads is true for one live worker, with a broker if any has one. overdue says that there is something to rescue.
+-- cancelled and paused are the tokens of the worker's runs that were asked to be so.
+create procedure warren.heartbeat(
+    worker_id text, current_mode text, running_ids bigint[], stuck_ids bigint[],
+    out renewed boolean, out leads boolean, out overdue boolean, out cancelled bigint[], out paused bigint[]
+) language plpgsql as $$
+declare
+    moment constant timestamptz := clock_timestamp();
+begin
+    call warren.begin_work(moves_jobs => false);
+    update warren.worker
+    set seen_at = moment, mode = current_mode, running = coalesce(cardinality(running_ids), 0), stuck = stuck_ids
+    where id = worker_id and not lost;
+    renewed := found;
+    leads := worker_id is not distinct from (
+        select id from warren.worker where not lost and seen_at > moment - interval '2.5 s'
+        order by mode = 'polling', started_at, id limit 1);
+    overdue := exists (select from warren.worker where lost or seen_at + lease < moment)
+            or exists (select from warren.record_lock where expires_at < moment)
+            or exists (select from warren.ended_prerequisite);
+    select array_agg(j.token) filter (where j.cancelling), array_agg(j.token) filter (where j.paused)
+    into cancelled, paused
+    from warren.live_job j where j.id = any (running_ids) and j.worker = worker_id;
+    commit;
+end $$;
+
+-- =====================================================================================================================
+-- Reports: the progress and messages of running jobs.
+
+-- Stores what runs have reported. A run that was taken back is ignored, and sending a report twice does no harm.
+create procedure warren.report(
+    ids bigint[], tokens bigint[], versions bigint[], dones bigint[], totals bigint[], texts text[],
+    message_ids bigint[], message_tokens bigint[], numbers integer[], levels text[], message_texts text[]
+) language plpgsql as $$
+begin
+    call warren.begin_work(moves_jobs => false);
+    insert into warren.job_progress as p
+    select r.id, r.token, r.version, coalesce(r.done, 0), r.total, r.message
+    from unnest(ids, tokens, versions, dones, totals, texts) r (id, token, version, done, total, message)
+    where r.token = (select token from warren.live_job where id = r.id)
+    order by r.id
+    on conflict (job_id) do update
+    set token = excluded.token, version = excluded.version, done = excluded.done, total = excluded.total,
+        message = excluded.message
+    where (excluded.token, excluded.version) > (p.token, p.version);
+
+    insert into warren.job_message
+    select m.id, m.token, m.number, m.level, coalesce(m.text, '')
+    from unnest(message_ids, message_tokens, numbers, levels, message_texts) m (id, token, number, level, text)
+    where m.token = (select token from warren.live_job where id = m.id)
+    order by m.id, m.number
+    on conflict do nothing;
     commit;
 end $$;
 

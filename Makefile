@@ -1,7 +1,7 @@
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
-# One package at a time, because each starts its own servers. Most tests wait, so many can share a core.
-TEST := go test -race -count=1 -p 1 -parallel 8
+# Most tests wait, so many can share a core. Each package starts servers of its own.
+TEST := go test -race -count=1 -parallel 8
 # Not under the checkout or a home folder: as root, Postgres runs as another user, who must be able to read it.
 NEWEST ?= /tmp/warren-newest-servers-$(shell id -u)
 FUZZ_TIME ?= 30s
@@ -34,7 +34,8 @@ demo: servers ## a library catalogue under a burst of changes, with a flaky job 
 
 test: ## every test, with the race detector, against real servers
 	@scripts/install-servers.sh --for-tests
-	$(TEST) ./...
+	$(TEST) -p 2 $$(go list ./... | grep -v /conformance)
+	$(TEST) ./conformance # alone, because it holds Warren to promised times
 
 lint: $(LINT) ## gofmt, go vet and golangci-lint, on code and tests; and that it compiles for macOS and Windows
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
@@ -46,7 +47,7 @@ lint: $(LINT) ## gofmt, go vet and golangci-lint, on code and tests; and that it
 	$(LINT) run
 	cd bench && ../$(LINT) run
 
-bench: servers ## Warren beside River; BENCH_FLAGS=-h lists the options
+bench: servers ## Warren beside River and graphile-worker; BENCH_FLAGS=-h lists the options
 	@if ! $(NODE_IS_RECENT) 2>/dev/null && command -v micromamba >/dev/null && scripts/install-node.sh "$(CURDIR)/bin/node"; \
 		then PATH="$(CURDIR)/bin/node/bin:$$PATH"; fi; \
 		cd bench && go run . $(BENCH_FLAGS)
@@ -58,7 +59,7 @@ test-matrix: ## the conformance suite through PgBouncer, and on the newest serve
 	@scripts/install-servers.sh --for-tests
 	@scripts/install-newest-servers.sh $(NEWEST)
 	WARREN_TEST_PGBOUNCER=1 $(TEST) ./conformance
-	PATH="$(NEWEST)/bin:$$PATH" $(TEST) ./conformance . ./internal/store
+	PATH="$(NEWEST)/bin:$$PATH" $(TEST) -p 1 ./conformance . ./internal/store ./migrations
 
 fuzz: ## each fuzz test for FUZZ_TIME; `make test` runs only their seeds
 	@grep -rH '^func Fuzz' --include='*_test.go' . | sed -E 's|/[^/]*:func (Fuzz[A-Za-z]*).*| \1|' | while read -r dir name; do \

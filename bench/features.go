@@ -12,7 +12,8 @@ import (
 
 // features run on a new database without statistics. A drain includes the worker's start, and has 100 slots unless it says otherwise.
 func features(l *lab) []feature {
-	return slices.Concat(enqueueFeatures(), drainFeatures(l), handlerFeatures(), fleetFeatures(l), argsFeatures(), adminFeatures(l))
+	return slices.Concat(enqueueFeatures(), drainFeatures(l), handlerFeatures(), fleetFeatures(l), argsFeatures(), adminFeatures(l),
+		floorFeatures())
 }
 
 func enqueueFeature(name string, jobs int, prepare, run step) feature {

@@ -6,6 +6,7 @@ package conformance_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -95,7 +96,7 @@ func TestAnApplicationAnnouncesJobsOnTheExchangeAndGarbageIsDropped(t *testing.T
 			require.NoError(t, channel.Publish(b.Config.Namespace+".jobs", "default", false, false, amqp.Publishing{Body: []byte(body)}))
 		}
 		unannounced := func() int64 {
-			return testbed.Value[int64](b, `select id from warren.enqueue_jobs('{task}', array['""'::json],
+			return testbed.Value[int64](b, `select job_ids[1] from warren.enqueue_jobs('{task}', array['""'::json],
 				null, null, null, null, null, null, null, null, null, null, null, null, null,
 				all_or_nothing => true, relay => false, exact => false, keep_refused => false)`)
 		}
@@ -105,7 +106,7 @@ func TestAnApplicationAnnouncesJobsOnTheExchangeAndGarbageIsDropped(t *testing.T
 		}
 		one, two, three := unannounced(), unannounced(), unannounced()
 		publish(fmt.Sprintf(`{"job_id":%d}`, one))
-		publish(fmt.Sprintf(`{"job_ids":[%d,-1,%d,%d,%d]}`, two, one, three, three))
+		publish(fmt.Sprintf(`{"job_ids":[%d,-1,%d,%d,%d,%d,%d]}`, two, math.MinInt64, math.MaxInt64, one, three, three))
 		b.Drained()
 		b.Logged("dropped a message that does not announce jobs")
 		b.Logged("987654321")

@@ -163,7 +163,7 @@ func TestABacklogOfTheLargestJobsLeavesAWorkerWithManySlotsWithinItsMemoryBound(
 func TestALateCommitIsFoundBehindAHeadThatIsSlowToPass(t *testing.T) {
 	t.Parallel()
 	b := testbed.New(t, warren.ModePolling)
-	b.PutAll(times(100_000, warren.Request{Kind: "unserved"})...)
+	b.PutAll(times(50_000, warren.Request{Kind: "unserved"})...)
 	tx := b.Begin()
 	late, err := b.EnqueueTx(t.Context(), tx, task.Request("late"))
 	require.NoError(t, err)

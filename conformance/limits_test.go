@@ -120,8 +120,13 @@ func TestAPausedQueueAcceptsJobsAndStartsNoneUntilItIsResumed(t *testing.T) {
 		assert.Equal(t, ids[300], b.Get(ids[301]).BlockedBy)
 		queues, err := b.Queues(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, []warren.QueueInfo{{Name: "default", Paused: true, Waiting: 301, Workers: 1},
-			{Name: "free", Waiting: 1, Workers: 1}}, queues)
+		require.Len(t, queues, 2)
+		due, wait := b.Get(ids[0]).NotBefore, queues[0].OldestWait
+		assert.GreaterOrEqual(t, wait, 100*time.Millisecond)
+		assert.Equal(t, []warren.QueueInfo{
+			{Name: "default", Paused: true, Waiting: 301, Workers: 1, OldestJobID: ids[0], OldestDueAt: due, OldestWait: wait},
+			{Name: "free", Waiting: 1, Workers: 1, OldestJobID: ids[301], OldestDueAt: due, OldestWait: wait},
+		}, queues)
 
 		require.NoError(t, b.ResumeQueue(t.Context(), "default"))
 		b.Drained()

@@ -42,7 +42,7 @@ end $$;
 -- tend to be claimed together, and one walk along the index costs far less than a descent for each.
 create function warren.spans(ids bigint[]) returns table (low bigint, high bigint, n bigint) language sql immutable as $$
     select id, id + (lead(n, 1, cardinality(ids) + 1::bigint) over () - n - 1), n
-    from unnest(ids) with ordinality u (id, n) where id - 1 is distinct from ids[n - 1]
+    from unnest(ids) with ordinality u (id, n) where case when id > 0 then id - 1 is distinct from ids[n - 1] else true end
 $$;
 
 create function warren.can_run(w warren.worker, kind text, queue text, not_before timestamptz, moment timestamptz)

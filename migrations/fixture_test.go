@@ -51,6 +51,7 @@ const (
 	limited
 	large
 	completed
+	_     // drawn when the worker tries its schedule's job
 	retry // of failedOnce, and backing off
 	fromSQL
 )
@@ -82,7 +83,7 @@ func makeFixture(t *testing.T, name string) {
 		return testbed.Value[bool](b, `select (select count(*) = 6 from warren.ended_job) and exists (select from warren.activity)
 			and (select count(*) filter (where parked) = 3 and bool_or(completed) from warren.live_job)`)
 	})
-	b.Exec(`select warren.enqueue('task', '""')`)
+	b.Exec(`select warren.enqueue('task', '""', queue => 'other')`)
 
 	dump, err := exec.CommandContext(t.Context(), "pg_dump", "--no-owner", "--schema", "warren", b.Config.DatabaseURL).Output()
 	require.NoError(t, err)
@@ -92,7 +93,7 @@ func makeFixture(t *testing.T, name string) {
 	packer := gzip.NewWriter(&packed)
 	_, err = packer.Write(bytes.ReplaceAll(dump, []byte(host+":"), []byte("host:")))
 	require.NoError(t, errors.Join(err, packer.Close()))
-	require.NoError(t, os.WriteFile(filepath.Join("testdata", name+".sql.gz"), packed.Bytes(), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join("testdata", name+".sql.gz"), packed.Bytes(), 0o644))
 }
 
 func leaveUnfinished(ctx context.Context, b *testbed.Bed, run *warren.Run[string]) error {

@@ -68,7 +68,8 @@ type Finished struct {
 // If the claimant has slots, this is also a claim of the jobs that are next on the outcomes' keys.
 func (s *Store) Finish(ctx context.Context, outcomes []Outcome, retryDelay time.Duration, c Claimant) (done Finished, err error) {
 	outcomes = condense(outcomes)
-	err = s.queryRow(ctx, "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, $9, $10, $11, $12, null, null, null, null, null)",
+	const sql = "call warren.finish($1, $2, $3, $4, $5::text[]::json[], $6, $7, $8, $9, $10, $11, $12, null, null, null, null, null)"
+	err = s.queryRow(ctx, sql,
 		column(outcomes, func(o *Outcome) int64 { return o.ID }),
 		column(outcomes, func(o *Outcome) int64 { return o.Token }),
 		column(outcomes, func(o *Outcome) pgtype.Text { return nullIfEmpty(o.Key) }),

@@ -30,7 +30,7 @@ spec:
       initContainers:
         # Any number of migrations may run at once. Unlike a Job, this one is sure to end before the new version starts.
         - name: migrate
-          image: registry.example.com/warren-python:1
+          image: your-registry/warren-python:1
           args: [warren-worker, migrate] # `command` would replace the image's init
           envFrom:
             - secretRef: { name: warren }
@@ -40,7 +40,7 @@ spec:
             capabilities: { drop: [ALL] }
       containers:
         - name: worker
-          image: registry.example.com/warren-python:1
+          image: your-registry/warren-python:1
           args: [warren-worker, run]
           envFrom:
             - secretRef: { name: warren }
@@ -85,7 +85,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       initContainers:
         - name: migrate
-          image: registry.example.com/warren:1
+          image: your-registry/warren:1
           args: [warren-worker, migrate]
           envFrom:
             - secretRef: { name: warren }
@@ -95,7 +95,7 @@ spec:
             capabilities: { drop: [ALL] }
       containers:
         - name: dashboard
-          image: registry.example.com/warren:1
+          image: your-registry/warren:1
           args: [warren-producer, serve]
           envFrom:
             - secretRef: { name: warren }

@@ -28,7 +28,7 @@ for platform; do
 	name=${release}_${os}_$arch
 	cp -R "$work/host" "$work/$name"
 	GOOS=$os GOARCH=$arch scripts/build.sh "$work/$name/bin" # for the host, go finds them up to date
-	install -m 644 README.md LICENSE "$work/$name"
+	install -m 644 README.md CHANGELOG.md LICENSE "$work/$name"
 	cp -R docs "$work/$name" # which the README links to
 	pack -czf "$out/$name.tar.gz" -C "$work" "$name"
 	(cd "$out" && checksum "$name.tar.gz") >>"$work/checksums"

@@ -97,7 +97,7 @@ func (w *Worker) tidy(ctx context.Context) {
 func (w *Worker) inspect(ctx context.Context) {
 	database := w.newTrouble("look for jobs that nothing will start")
 	warned := map[[2]string]time.Time{}
-	bookmark := ""
+	bookmark, tookBefore := "", time.Duration(0)
 	for pause := time.Second; wake.Sleep(ctx, pause); {
 		began := time.Now()
 		_ = database.try(ctx, func(ctx context.Context) (err error) { // there is always a next time
@@ -108,7 +108,8 @@ func (w *Worker) inspect(ctx context.Context) {
 			}
 			return w.warnOfUnserved(ctx, warned)
 		})
-		pause = min(max(inspectInterval, 500*time.Since(began)), warnInterval) // an old snapshot makes it slow
+		took := time.Since(began) // if that is long twice running, an old snapshot has made it so
+		pause, tookBefore = min(max(inspectInterval, 500*min(took, tookBefore)), warnInterval), took
 	}
 }
 

@@ -100,7 +100,7 @@ create table warren.ended_job (
 -- Each index is partial, so that a plain job that succeeds pays for none.
 create index ended_job_batch on warren.ended_job (batch, id) where batch is not null;
 create index ended_job_key on warren.ended_job (key, id) where key is not null;
-create index ended_job_state on warren.ended_job (state, id) where state <> 'succeeded';
+create index ended_job_state on warren.ended_job (state, id) where state in ('failed', 'cancelled');
 
 -- The runs that ended in each ten seconds of the last day, as their workers counted them.
 create table warren.activity (

@@ -207,10 +207,13 @@ begin
                    coalesce(queue, 'default') as queue, key, coalesce(latest, false) as latest,
                    coalesce(priority, 2) as priority, delay, not_before, max_retries, timeout, metadata,
                    idempotency_key, batch, after, problem
-            from unnest(kinds, argses, queues, keys, latests, priorities, delays, not_befores, retry_limits, timeouts,
-                        metadatas, idempotency_keys, batches, afters, problems) with ordinality
-                as u (kind, args, queue, key, latest, priority, delay, not_before, max_retries, timeout, metadata,
-                      idempotency_key, batch, after, problem, n)
+            from ( -- in a FROM clause each array would get a buffer, which is half of the cost of a single request
+                select generate_series(1, cardinality(kinds)) as n, unnest(kinds) as kind, unnest(argses) as args,
+                       unnest(queues) as queue, unnest(keys) as key, unnest(latests) as latest, unnest(priorities) as priority,
+                       unnest(delays) as delay, unnest(not_befores) as not_before, unnest(retry_limits) as max_retries,
+                       unnest(timeouts) as timeout, unnest(metadatas) as metadata, unnest(idempotency_keys) as idempotency_key,
+                       unnest(batches) as batch, unnest(afters) as after, unnest(problems) as problem
+            ) given
         ) with_defaults
         offset 0
     ) checked;

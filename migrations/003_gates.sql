@@ -183,6 +183,12 @@ begin
     where j.key = any (keys) and j.place is null and not j.pending and j.not_before <= moment;
 end $$;
 
+-- Whether an application holds or waits for any key. If not, no key need be asked about.
+create function warren.is_any_key_wanted() returns boolean language sql as $$
+    select case when pg_try_advisory_lock(warren.advisory('wanted', '')) then not pg_advisory_unlock(warren.advisory('wanted', ''))
+                else true end
+$$;
+
 -- The unbroken run of this kind's latest jobs at the head of a line. A paused job breaks it.
 create function warren.latest_run(line text, of_kind text) returns bigint[] language plpgsql stable as $$
 declare

@@ -73,7 +73,7 @@ begin
     with line as (
         select o.*, next.id as next_id, next.queue, next.supersedes,
                warren.can_run(w, next.kind, next.queue, next.not_before, clock_timestamp()) and not next.paused as ready,
-               warren.is_taken(warren.advisory('wanted', o.key)) as wanted
+               (select warren.is_any_key_wanted()) and warren.is_taken(warren.advisory('wanted', o.key)) as wanted
         from (select key, min(n) as n, array_agg(id) as ids from unnest(offers) group by key) o
         left join lateral (
             select * from warren.next_in_line(o.key)

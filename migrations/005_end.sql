@@ -177,8 +177,8 @@ begin
     call warren.begin_work(moves_jobs => true);
     ended := warren.end_runs(array(
         select (id, token, key, verdict, result, error, delay, null, coalesce(more, 0))::warren.outcome
-        from unnest(ids, tokens, keys, verdicts, results, errors, delays, mores)
-            as u (id, token, key, verdict, result, error, delay, more)
+        from (select unnest(ids) as id, unnest(tokens) as token, unnest(keys) as key, unnest(verdicts) as verdict,
+                     unnest(results) as result, unnest(errors) as error, unnest(delays) as delay, unnest(mores) as more) given
         order by id -- as claims go: one that lost the race for these jobs locks them all the same
     ), retry_delay, case when slots > 0 then warren.claimant(worker_id, epoch, false) end, slots);
     runs := ended.runs;

@@ -81,7 +81,7 @@ begin
         milliseconds := greatest(50, least(2e9, 1000 * date_part('epoch', deadline - clock_timestamp())));
         perform set_config('lock_timeout', milliseconds::text, true);
         if not queued then
-            perform pg_advisory_xact_lock(warren.advisory('wanted', line));
+            perform pg_advisory_xact_lock_shared(warren.advisory('wanted', '')), pg_advisory_xact_lock(warren.advisory('wanted', line));
             queued := true;
             continue;
         end if;

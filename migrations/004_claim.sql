@@ -206,8 +206,9 @@ begin
                     when j.queue = any (limited) then 4
                     else 0 end as next_gate
         from warren.spans(ids) span,
-             lateral (select id, key, kind, queue, not_before, pending from warren.live_job
-                      where id between low and high and token = 0 and not parked and not paused order by id offset 0) j
+             lateral (select id, key, kind, queue, not_before, token, parked, paused, pending from warren.live_job
+                      where id between low and high order by id offset 0) j
+        where j.token = 0 and not j.parked and not j.paused -- in there, "not parked" could lure the planner to live_job_due
         limit look
     ) offered;
 

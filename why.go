@@ -56,13 +56,24 @@ func reasons(w store.Wait) (all []Reason) {
 			all = append(all, reason)
 		}
 	}
-	switch {
-	case len(all) > 0:
-		return all
-	case w.Occupied >= w.Slots:
-		return []Reason{{Text: fmt.Sprintf("waits for a free slot: the workers that serve it are using %d of %d", w.Occupied, w.Slots)}}
+	if len(all) == 0 {
+		return []Reason{whyNotYet(w)}
 	}
-	return []Reason{{Text: "is ready, and starts as soon as a worker gets to it"}}
+	return all
+}
+
+// whyNotYet is for a job that has passed every gate.
+func whyNotYet(w store.Wait) Reason {
+	slots := fmt.Sprintf("the workers that serve it are using %d of %d slots", w.Occupied, w.Slots)
+	switch {
+	case w.Ahead == store.MaxAhead:
+		return Reason{Text: fmt.Sprintf("waits its turn behind %d or more jobs of its queue; %s", w.Ahead, slots)}
+	case w.Ahead > 0:
+		return Reason{Text: fmt.Sprintf("waits its turn as number %d of its queue; %s", w.Ahead+1, slots)}
+	case w.Occupied >= w.Slots:
+		return Reason{Text: "waits for a free slot: " + slots}
+	}
+	return Reason{Text: "is ready, and starts as soon as a worker gets to it"}
 }
 
 func whyNotDue(w store.Wait) Reason {

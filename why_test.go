@@ -5,6 +5,7 @@ package warren_test
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -70,6 +71,10 @@ func TestAWaitingJobSaysWhatKeepsIt(t *testing.T) {
 	for _, id := range b.PutAll(hold.Request(0), hold.Request(0)) {
 		b.Reaches(id, warren.StateRunning)
 	}
-	last := put()
-	b.Until("it names the slots", func() bool { return strings.Contains(why(b, last), "using 3 of 3") })
+	backlog := b.PutAll(slices.Repeat([]warren.Request{echo.Request(nil, warren.WithPriority(1))}, 1001)...)
+	b.Until("it names the slots", func() bool {
+		return why(b, backlog[0]) == "It waits for a free slot: the workers that serve it are using 3 of 3 slots."
+	})
+	assert.Contains(t, why(b, backlog[2]), "It waits its turn as number 3 of its queue")
+	assert.Contains(t, why(b, backlog[1000]), "behind 1000 or more jobs")
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// MaxAhead bounds the counting of the jobs that are ahead of one.
+const MaxAhead = 1000
+
 // Wait is all that bears on when a waiting job starts, in the order of the claim's gates.
 type Wait struct {
 	Kind, Queue, Key string
@@ -26,6 +29,7 @@ type Wait struct {
 	QueueWorkers    int            // live workers that serve its queue
 	Workers         int            // those of them that have its kind
 	Slots, Occupied int            // of the latter
+	Ahead           int            // more urgent jobs of its queue that could start, up to MaxAhead
 }
 
 // Wait returns ErrNotFound unless the job is waiting.
@@ -36,7 +40,12 @@ func (s *Store) Wait(ctx context.Context, id int64) (Wait, error) {
 		       (select count(*) from warren.dependency where job_id = j.id), coalesce(j.locked_by, ''),
 		       j.key is not null and warren.is_taken(warren.advisory('held', j.key)),
 		       coalesce(q.paused, false), q.max_running, q.max_waiting, q.rate_jobs, q.rate_period, coalesce(q.running, 0),
-		       (select opens_in from warren.room_to_run(q) where room = 0), fleet.*
+		       (select opens_in from warren.room_to_run(q) where room = 0), fleet.*,
+		       (select count(*) from (
+		            select from warren.live_job
+		            where not parked and queue = j.queue and (priority, not_before, id) < (j.priority, j.not_before, j.id)
+		              and not_before <= now() and token = 0 and not paused
+		            order by priority, not_before, id limit $2) ahead)
 		from warren.read_job($1) j
 		left join warren.queue_limit q on q.name = j.queue,
 		lateral (
@@ -45,7 +54,7 @@ func (s *Store) Wait(ctx context.Context, id int64) (Wait, error) {
 			from (select slots, running, j.kind = any (kinds) as serves from warren.worker
 			      where not lost and seen_at + lease > now() and j.queue = any (queues)) workers
 		) fleet
-		where j.started_at is null and j.ended_at is null`, id), pgx.RowToStructByPos[Wait])
+		where j.started_at is null and j.ended_at is null`, id, MaxAhead), pgx.RowToStructByPos[Wait])
 	if errors.Is(err, pgx.ErrNoRows) {
 		return wait, ErrNotFound
 	}

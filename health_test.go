@@ -35,7 +35,7 @@ func workDeafly(b *testbed.Bed) (worker *warren.Worker, release func()) {
 func TestALongJobAndAnOutageLeaveAWorkerHealthy(t *testing.T) {
 	b := newBed(t)
 	cutOff, postgres := b.ThroughDatabaseProxy()
-	worker, _ := workDeafly(cutOff)
+	worker, release := workDeafly(cutOff)
 	b.Put(deaf.Request(0, warren.WithKey("a")))
 	b.Until("it runs the job", func() bool { return worker.Status().Running == 1 })
 	require.NoError(t, worker.Ready())
@@ -46,6 +46,8 @@ func TestALongJobAndAnOutageLeaveAWorkerHealthy(t *testing.T) {
 	assert.Equal(t, 1, worker.Status().Stuck)
 	postgres.Heal()
 	b.Until("it is ready", func() bool { return worker.Ready() == nil })
+	release()
+	b.Drained()
 }
 
 func TestAWorkerWhoseHandlersAllIgnoreTheirTimeoutsIsUnhealthy(t *testing.T) {
@@ -56,6 +58,7 @@ func TestAWorkerWhoseHandlersAllIgnoreTheirTimeoutsIsUnhealthy(t *testing.T) {
 	assert.ErrorContains(t, worker.Ready(), "every slot")
 	release()
 	b.Until("it is healthy", func() bool { return worker.Healthy() == nil })
+	b.Drained()
 }
 
 // gate is a log that blocks while it is locked, like a pipe that nobody reads.

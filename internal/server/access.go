@@ -1,12 +1,12 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/warrenjobs/warren/internal/server/secret"
 )
 
 // The names of the two tokens in the OpenAPI description.
@@ -14,11 +14,6 @@ const adminScheme, appScheme = "admin", "app"
 
 // Tokens are the two bearer tokens. An empty one opens nothing.
 type Tokens struct{ Admin, App string }
-
-func matches(given, token string) bool {
-	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token)) // of equal length, whatever the token's
-	return token != "" && subtle.ConstantTimeCompare(a[:], b[:]) == 1
-}
 
 // authorise runs before a body is read.
 func (s *server) authorise(tokens Tokens) func(huma.Context, func(huma.Context)) {
@@ -29,7 +24,7 @@ func (s *server) authorise(tokens Tokens) func(huma.Context, func(huma.Context))
 		if !strings.EqualFold(scheme, "Bearer") {
 			given = ""
 		}
-		switch admin, app := matches(given, tokens.Admin), matches(given, tokens.App); {
+		switch admin, app := secret.Matches(given, tokens.Admin), secret.Matches(given, tokens.App); {
 		case admin, app && len(ctx.Operation().Security) > 1:
 			next(ctx)
 		case app:

@@ -110,9 +110,6 @@ func openArray(src []byte) array {
 		return array{}
 	}
 	length := min(int64(binary.BigEndian.Uint32(src[12:])), int64(len(src)))
-	if length == 0 {
-		return array{}
-	}
 	return array{elementOID: binary.BigEndian.Uint32(src[8:]), length: int(length), rest: src[20:]}
 }
 

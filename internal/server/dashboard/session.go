@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/warrenjobs/warren/internal/server/secret"
 )
 
 const sessionLength = 12 * time.Hour
@@ -15,10 +17,7 @@ const sessionLength = 12 * time.Hour
 // ones, and a new token ends them all.
 type sessions struct{ token string }
 
-func (s sessions) isToken(given string) bool {
-	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(s.token)) // of equal length, whatever the token's
-	return s.token != "" && hmac.Equal(a[:], b[:])
-}
+func (s sessions) isToken(given string) bool { return secret.Matches(given, s.token) }
 
 func (s sessions) issue(now time.Time) string {
 	expiry := strconv.FormatInt(now.Add(sessionLength).Unix(), 10)
